@@ -1,0 +1,102 @@
+"""Reading JSON whose shape nobody promised, and showing its text safely."""
+
+import re
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+import msgspec
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+MAX_DEPTH = 200
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+
+dumps = msgspec.json.encode
+canonical = msgspec.json.Encoder(order="sorted").encode
+_decode = msgspec.json.Decoder().decode
+# Controls, line separators, direction overrides and lone surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def loads(data: bytes | str) -> Any:
+    """Decode JSON. Raises ValueError, also for nesting that later recursion could not walk."""
+    try:
+        value = _decode(data)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+    if len(data) > 2 * MAX_DEPTH and _may_be_deep(data):
+        check_depth(value)
+    return value
+
+
+def _may_be_deep(data: bytes | str) -> bool:
+    return isinstance(data, str) or data.count(b"{") + data.count(b"[") > MAX_DEPTH
+
+
+def check_depth(value: Any) -> None:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return
+    raise ValueError(TOO_DEEP)
+
+
+def try_loads(data: bytes | str) -> Any:
+    try:
+        return loads(data)
+    except ValueError:
+        return None
+
+
+def clone(value: T) -> T:
+    copied: T = _decode(dumps(value))
+    return copied
+
+
+def as_dict(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def as_str(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def dicts(value: Any) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy with each string changed. Keys and blobs stay as they are."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {k: v if k == "encrypted_content" else map_strings(v, change) for k, v in value.items()}
+    return [map_strings(each, change) for each in value] if isinstance(value, list) else value
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal or an editor would act on."""
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def brief(value: Any, limit: int = 80) -> str:
+    """One short line of JSON, for a message."""
+    text = printable(dumps(value).decode())
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> ValueError:
+    nearest = get_close_matches(name, list(known), n=4, cutoff=0)
+    return ValueError(f"Unknown {kind} {name!r}. The nearest are: {', '.join(nearest)}.")
