@@ -1,0 +1,7 @@
+"""Recorded traffic: its model, its file formats, and keeping secrets out of them."""
+
+from respkit.cassette.files import CassetteError
+from respkit.cassette.store import Cassette
+from respkit.cassette.traffic import Exchange, Request, Response
+
+__all__ = ["Cassette", "CassetteError", "Exchange", "Request", "Response"]

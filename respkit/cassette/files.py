@@ -1,0 +1,96 @@
+"""Reading and writing files without surprises."""
+
+import hashlib
+import os
+import re
+import uuid
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+from pathlib import Path
+
+from respkit.protocol.values import printable
+
+MAX_BYTES = 256 * 2**20
+TOO_LARGE = f"is over the limit of {MAX_BYTES >> 20} MiB"
+_CONFLICT = re.compile(rb"^<{7}(?: |$)", re.M)
+_UNPORTABLE = re.compile(r"[^A-Za-z0-9_\-\[\]=,+@.]|\.(?=\.|$)|^\.")
+_RESERVED = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)", re.I)
+
+opened: set[str] = set()
+"""What this process has read or written, without suffixes. Pruning spares these."""
+
+
+class CassetteError(Exception):
+    """A file cannot be read or written. The fault is not the client's."""
+
+    def __init__(self, path: Path, cause: str, mend: str = "") -> None:
+        super().__init__(printable(f"{shown(path)}: {cause}. {mend}".strip()))
+        self.path, self.cause, self.mend = path, cause, mend
+
+
+def shown(path: Path) -> str:
+    return str(path).removeprefix(os.getcwd() + os.sep)
+
+
+def stem(path: Path) -> str:
+    return os.path.abspath(path).rpartition(".")[0]
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file as it was before an editor or git added a BOM or CRLF."""
+    opened.add(stem(path))
+    try:
+        with open(path, "rb", buffering=0) as file:
+            if os.fstat(file.fileno()).st_size > MAX_BYTES:
+                raise CassetteError(path, f"the file {TOO_LARGE}")
+            data = file.readall().removeprefix(BOM_UTF8)
+    except OSError as error:
+        raise CassetteError(path, (error.strerror or "cannot be read").lower()) from None
+    if data.startswith(b"version https://git-lfs"):
+        raise CassetteError(path, "this is a Git LFS pointer, not the file itself", "Run `git lfs pull`.")
+    return data.replace(b"\r\n", b"\n") if b"\r" in data else data
+
+
+def refuse_conflict(path: Path, data: bytes) -> None:
+    if found := _CONFLICT.search(data):
+        line = data.count(b"\n", 0, found.start()) + 1
+        mend = "Keep one side with `git checkout --ours` or `--theirs`."
+        raise CassetteError(path, f"there is an unresolved merge conflict at line {line}", mend)
+
+
+def write_files(files: Mapping[Path, bytes]) -> None:
+    """Replace each file atomically, and none unless all could be written."""
+    staged: dict[Path, Path] = {}
+    try:
+        for path, data in files.items():
+            if len(data) > MAX_BYTES:
+                raise CassetteError(path, f"not written: it {TOO_LARGE}")
+            opened.add(stem(path))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            staged[path] = path.with_name(f".respkit-{uuid.uuid4().hex}.tmp")
+            with open(staged[path], "xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+        for path in files:
+            os.replace(staged[path], path)
+    except OSError as error:
+        raise CassetteError(path, f"not written: {(error.strerror or str(error)).lower()}") from None
+    finally:
+        for temporary in staged.values():
+            if os.path.exists(temporary):
+                temporary.unlink()
+
+
+def portable_name(name: str, *, mark: bool = False) -> str:
+    """A file name for any system. A hash keeps it distinct if it had to change, or if `mark` asks."""
+    safe = _UNPORTABLE.sub("_", name)[:100]
+    if _RESERVED.match(safe):
+        safe = f"_{safe}"
+    if safe == name and not mark:
+        return name
+    return f"{safe}-{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:10]}"
+
+
+def snapshot_path(cassette: Path) -> Path:
+    return cassette.with_suffix(".snap")

@@ -1,0 +1,182 @@
+"""Our own cassette format. docs/cassettes.md describes it."""
+
+from base64 import b64encode
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from respkit.cassette.repeats import Packer, Unpacker
+from respkit.cassette.traffic import Ending, Exchange, Request, Response
+from respkit.protocol.values import Json, as_dict, as_str, dumps, loads, try_loads
+
+VERSION = 1
+
+_Headers = dict[Annotated[str, Meta(pattern=r"^[a-z0-9_-]+\Z")], Annotated[str, Meta(pattern=r"^[ -~]*\Z")]]
+
+
+class NewerFormat(Exception):
+    pass
+
+
+class Version(Struct):
+    respkit: int | None = None
+
+
+class _Request(Struct, forbid_unknown_fields=True):
+    method: str
+    url: str
+    headers: _Headers = {}
+    repeats: list[str] = []
+    json: Raw = Raw()
+    text: str = ""
+    base64: bytes = b""
+
+
+class _Response(Struct, forbid_unknown_fields=True):
+    status: Annotated[int, Meta(ge=0, le=599)]
+    headers: _Headers = {}
+    ending: Ending = "closed"
+    times: list[Annotated[int, Meta(ge=0, le=10**8)]] = []
+    cuts: list[int] | None = None
+    events: list[Raw] = []
+    json: Raw = Raw()
+    text: str = ""
+    base64: bytes = b""
+
+
+class _Exchange(Struct):
+    request: _Request
+    response: _Response
+    teardown: bool = False
+
+
+class _File(Struct):
+    respkit: int
+    exchanges: list[_Exchange]
+    scripted: bool = False
+    recorded_at: str = ""
+
+
+class _Named(Struct, gc=False):
+    type: str
+
+
+_decode_file = msgspec.json.Decoder(_File).decode
+_decode_name = msgspec.json.Decoder(_Named).decode
+
+
+def decode(data: bytes) -> tuple[list[Exchange], bool, str] | None:
+    """None for JSON that does not claim to be ours."""
+    try:
+        file = _decode_file(data)
+    except msgspec.ValidationError:
+        version = msgspec.json.decode(data, type=Version).respkit
+        if version is None:
+            return None
+        _check_version(version)
+        raise
+    _check_version(file.respkit)
+    unpacker = Unpacker()
+    exchanges = []
+    for stored in file.exchanges:
+        sent, got = stored.request, stored.response
+        body = unpacker.unpack(loads(bytes(sent.json)) if sent.json else None, sent.repeats)
+        request = Request(sent.method, sent.url, sent.headers, body, sent.base64 or sent.text.encode())
+        if got.events:
+            response = Response(got.status, got.headers, _frames(got.events))
+        else:
+            response = Response.from_body(got.status, got.headers, bytes(got.json) + (got.base64 or got.text.encode()))
+        response.ending, response.times, response.cuts = got.ending, got.times, got.cuts
+        exchanges.append(Exchange(request, response, stored.teardown))
+    return exchanges, file.scripted, file.recorded_at
+
+
+def _check_version(version: int) -> None:
+    if version > VERSION:
+        raise NewerFormat(f"it is in format {version}, and this respkit reads up to format {VERSION}")
+    if version < 1:
+        raise ValueError(f"there is no format {version}")
+
+
+def _frames(events: list[Raw]) -> list[bytes]:
+    frames = []
+    for event in map(bytes, events):
+        if event[0] == 34:
+            frames.append(loads(event).encode())
+            continue
+        if 10 in event:
+            # A formatter has spread the event over several lines.
+            event = msgspec.json.format(event, indent=-1)
+        frames.append(b"event: %b\ndata: %b\n\n" % (_decode_name(event).type.encode(), event))
+    return frames
+
+
+def encode(exchanges: list[Exchange], scripted: bool, recorded_at: str) -> bytes:
+    head: Json = {"respkit": VERSION, "scripted": scripted, "recorded_at": recorded_at}
+    head["hosts"] = [] if scripted else sorted({e.request.host for e in exchanges})
+    head["models"] = sorted({as_str(e.request.fields.get("model")) for e in exchanges} - {""})
+    packer = Packer()
+    entries = []
+    for number, exchange in enumerate(exchanges, 1):
+        entry = {
+            "request": _request(exchange.request, number, packer),
+            "response": _response(exchange.response),
+        }
+        entries.append(_object(({"teardown": b"true"} if exchange.teardown else {}) | entry, 2))
+    fields = {key: dumps(value) for key, value in head.items() if value}
+    return _object(fields | {"exchanges": _lines(b"[]", entries, 1)}, 0) + b"\n"
+
+
+def _request(request: Request, number: int, packer: Packer) -> bytes:
+    body, repeats = packer.pack(number, request.json)
+    fields = {"method": dumps(request.method), "url": dumps(request.url)}
+    fields |= _present(headers=request.headers, repeats=repeats)
+    if body is not None:
+        fields["json"] = msgspec.json.format(dumps(body), indent=1).replace(b"\n", b"\n    ")
+    return _object(fields | _opaque(request.content), 3)
+
+
+def _response(response: Response) -> bytes:
+    fields = {"status": dumps(response.status)}
+    fields |= _present(headers=response.headers, ending=response.ending, times=response.times)
+    if response.cuts is not None:
+        fields["cuts"] = dumps(response.cuts)
+    body = response.body
+    value = body.rstrip()
+    if response.streamed and _is_text(body):
+        fields["events"] = _lines(b"[]", [_event(frame) for frame in response.frames], 4)
+    elif value.startswith(b"{") and b"\r" not in value and try_loads(value) is not None:
+        fields |= {"json": value} | _opaque(body[len(value) :])
+    else:
+        fields |= _opaque(body)
+    return _object(fields, 3)
+
+
+def _event(frame: bytes) -> bytes:
+    """The server's own JSON if the frame can be rebuilt from it, else the frame as a string."""
+    data = frame.partition(b"\ndata: ")[2].strip()
+    named = isinstance(as_dict(try_loads(data)).get("type"), str)
+    return data if named and b"\r" not in data and _frames([Raw(data)]) == [frame] else dumps(frame.decode())
+
+
+def _is_text(body: bytes) -> bool:
+    return body.decode(errors="replace").encode() == body
+
+
+def _opaque(body: bytes) -> dict[str, bytes]:
+    return _present(text=body.decode()) if _is_text(body) else _present(base64=b64encode(body).decode())
+
+
+def _present(**values: Any) -> dict[str, bytes]:
+    return {key: dumps(value) for key, value in values.items() if value}
+
+
+def _object(fields: dict[str, bytes], depth: int) -> bytes:
+    return _lines(b"{}", [b'"%b": %b' % (key.encode(), value) for key, value in fields.items()], depth)
+
+
+def _lines(brackets: bytes, entries: list[bytes], depth: int) -> bytes:
+    newline = b"\n" + b" " * depth
+    inner = b",".join([newline + b" " + entry for entry in entries])
+    return brackets[:1] + inner + newline + brackets[1:]
