@@ -1,0 +1,33 @@
+"""A conversation: a list of `User`, `Turn` and `ToolResult`."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from respkit.protocol import Turn
+from respkit.protocol.values import Json
+
+Content = str | list[str | Json]
+"""Text, or parts: strings, and dicts such as `{"type": "input_image", "image_url": ...}`."""
+
+
+class User(msgspec.Struct, tag="user"):
+    content: Content
+
+
+class ToolResult(msgspec.Struct, tag="tool_result"):
+    call_id: str
+    output: Content
+
+
+Entry = User | Turn | ToolResult
+History = Sequence[Entry]
+
+
+def dump_history(history: History) -> str:
+    return msgspec.json.encode(list(history)).decode()
+
+
+def load_history(text: str | bytes) -> list[Entry]:
+    """Raises ValueError, which names the place, for anything that `dump_history` did not write."""
+    return msgspec.json.decode(text, type=list[Entry])

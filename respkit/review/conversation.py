@@ -1,0 +1,63 @@
+"""A recording as a conversation to read."""
+
+from collections.abc import Iterator
+
+from respkit.cassette import Exchange
+from respkit.checks.ledger import Ledger
+from respkit.protocol.grammar import SUMMARY, THINKING, input_items, kind_of, message_text, parts_of
+from respkit.protocol.values import Json, as_str, brief, printable
+from respkit.review.layout import Layout
+
+Line = tuple[str, str]
+
+
+def conversation(exchanges: list[Exchange]) -> Iterator[Line]:
+    """(speaker, text) pairs. An empty speaker marks a heading."""
+    ledger = Ledger()
+    history: list[Json] = []
+    instructions = None
+    for number, exchange in enumerate(exchanges, 1):
+        request, turn = exchange.request, exchange.turn
+        model = as_str(request.fields.get("model"))
+        yield "", printable(f"{number}. {request.method} {request.host}{request.parts.path} {model}".rstrip())
+        if request.fields.get("instructions", instructions) != instructions:
+            instructions = request.fields["instructions"]
+            yield "instructions", printable(as_str(instructions))
+        items = input_items(request.json) if request.route else []
+        new = items[len(history) :] if items[: len(history)] == history else items
+        yield from (describe(item) for item in new if not ledger.source(item))
+        history = items or history
+        if exchange.has_turn:
+            ledger.add(request.fields, turn)
+            yield from map(describe, turn.items)
+        yield "end", printable(_ending(exchange))
+
+
+def describe(item: Json) -> Line:
+    kind = kind_of(item)
+    if kind == "message":
+        others = [f"[{part.get('type')}]" for part in parts_of(item) if not part.keys() & {"text", "refusal"}]
+        speaker, text = as_str(item.get("role")) or "assistant", " ".join([message_text(item), *others])
+        speaker += " (commentary)" if item.get("phase") == "commentary" else ""
+    elif kind == "reasoning":
+        blob = as_str(item.get("encrypted_content"))
+        text = f"{SUMMARY.read(item)}{THINKING.read(item)}".strip()
+        speaker, text = kind, f"{text} [encrypted, {len(blob):,} bytes]" if blob else text
+    elif kind == "function_call":
+        speaker, text = "call", f"{item.get('name')}({item.get('arguments')})"
+    elif kind == "function_call_output":
+        speaker, text = "result", as_str(item.get("output")) or Layout().inline(item.get("output"))
+    else:
+        speaker, text = kind, brief({k: v for k, v in item.items() if k not in ("type", "id")}, 200)
+    return printable(speaker), printable(text.strip())
+
+
+def _ending(exchange: Exchange) -> str:
+    response, usage = exchange.response, exchange.turn.usage
+    how = "" if response.ending == "closed" else f" ({response.ending})"
+    if response.ok and not exchange.has_turn:
+        return f"HTTP {response.status}, {len(response.body):,} bytes{how}"
+    if exchange.error:
+        status = "" if response.ok else f"HTTP {response.status}: "
+        return f"{status}{exchange.error}{how}"
+    return f"{exchange.turn.stop_reason}, {usage.prompt:,} tokens in and {usage.output:,} out{how}"

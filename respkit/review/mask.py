@@ -1,0 +1,51 @@
+"""The user's own volatile values, such as clocks and generated ids."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from respkit.protocol.values import map_strings
+
+_PATH = re.compile(r"[^.\[\]]+(?:\.[^.\[\]]+|\[(?:\d+|\*)\])*")
+
+
+class Mask:
+    """`ignore` holds paths such as `metadata.run` or `input[*].output`. `hide` holds regular expressions."""
+
+    def __init__(self, ignore: Iterable[str] = (), hide: Iterable[str] = ()) -> None:
+        self._paths = []
+        for path in ignore:
+            if not _PATH.fullmatch(path):
+                raise ValueError(f"Cannot ignore {path!r}. Write a path such as `metadata.run` or `input[*].output`.")
+            self._paths.append(re.findall(r"[^.\[\]]+", path))
+        try:
+            self._patterns = [re.compile(pattern) for pattern in hide]
+        except re.error as error:
+            raise ValueError(f"Cannot hide {error.pattern!r}: {error}.") from None
+
+    def __bool__(self) -> bool:
+        return bool(self._paths or self._patterns)
+
+    def apply(self, body: Any) -> Any:
+        for path in self._paths:
+            body = _without(body, path)
+        return map_strings(body, self._hide) if self._patterns else body
+
+    def _hide(self, text: str) -> str:
+        for pattern in self._patterns:
+            text = pattern.sub("<hidden>", text)
+        return text
+
+
+def _without(value: Any, path: list[str]) -> Any:
+    step, *rest = path
+    if isinstance(value, dict):
+        if not rest:
+            return {key: each for key, each in value.items() if step not in ("*", key)}
+        return {key: _without(each, rest) if step in ("*", key) else each for key, each in value.items()}
+    if isinstance(value, list):
+        return [
+            each if step not in ("*", str(index)) else _without(each, rest) if rest else {"type": "ignored"}
+            for index, each in enumerate(value)
+        ]
+    return value
