@@ -1,0 +1,37 @@
+"""A token budget that all the processes of one run share, through a file of one line a call."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from respkit.cassette import Exchange
+from respkit.protocol import Turn, Usage
+
+
+@dataclass(frozen=True)
+class Budget:
+    path: Path
+    limit: int
+    """In tokens. 0 means no limit."""
+
+    def charge(self, exchange: Exchange) -> None:
+        turn, usage = exchange.turn, exchange.turn.usage
+        if exchange.response.ok and exchange.request.creates and usage == Usage():
+            # A cut stream reports no usage but is paid for. Four bytes to a token is a rough guess.
+            usage = Usage(len(exchange.request.body) // 4, len(msgspec.json.encode(turn.items)) // 4)
+        model = turn.model or str(exchange.request.fields.get("model", ""))
+        call = Turn(usage=usage, origin=turn.origin, id=turn.id, model=model, service_tier=turn.service_tier)
+        with self.path.open("ab", buffering=0) as file:
+            file.write(msgspec.json.encode(call) + b"\n")
+
+    def calls(self) -> list[Turn]:
+        whole_lines = self.path.read_bytes().rpartition(b"\n")[0]
+        return msgspec.json.Decoder(Turn).decode_lines(whole_lines)
+
+    def paid(self) -> list[Turn]:
+        """Polling reports one response many times. Its last report counts."""
+        return list({call.id or index: call for index, call in enumerate(self.calls())}.values())
+
+    def spent(self) -> int:
+        return sum(call.usage.prompt + call.usage.output for call in self.paid())

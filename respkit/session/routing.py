@@ -1,0 +1,97 @@
+"""Finds the recorded exchange that answers a request. Whether the request is right is judged elsewhere."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+from urllib.parse import parse_qsl
+
+from respkit.cassette import Exchange, Request
+from respkit.protocol.grammar import input_items
+from respkit.protocol.models import is_loopback
+from respkit.review.mask import Mask
+
+
+class Probe:
+    """A request as routing sees it."""
+
+    def __init__(self, request: Request, mask: Mask) -> None:
+        self._request, self._mask = request, mask
+
+    @cached_property
+    def whole(self) -> tuple[Any, ...]:
+        request = self._request
+        query = sorted(parse_qsl(request.parts.query)) if request.parts.query else None
+        return request.parts.path, query, request.content, self.body
+
+    @cached_property
+    def body(self) -> Any:
+        return self._mask.apply(self._request.json)
+
+    @cached_property
+    def traits(self) -> tuple[Any, ...]:
+        """From the most telling to the least. The first two are the point in the conversation."""
+        body = self.body if isinstance(self.body, dict) else {}
+        items = input_items(body)
+        said = [item for item in items if item.get("role") == "user"]
+        answered = next((item["call_id"] for item in reversed(items) if item.get("call_id")), None)
+        rest = [body.get(key) for key in ("instructions", "tools", "model")]
+        return (
+            (body.get("previous_response_id"), answered),
+            len(said),
+            said[:1],
+            items[-1:],
+            len(items),
+            *rest,
+        )
+
+
+def _route(request: Request) -> tuple[str, str, str]:
+    if request.route:
+        return request.method, "", request.route
+    return request.method, "loopback" if is_loopback(request.host) else request.host, request.parts.path
+
+
+class Router:
+    def __init__(self, exchanges: list[Exchange], mask: Mask, lenient: bool = False) -> None:
+        self.exchanges = exchanges
+        self.unplayed = set(range(len(exchanges)))
+        self._mask, self._lenient = mask, lenient
+        self._probes = [Probe(exchange.request, mask) for exchange in exchanges]
+        self._routes: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+        for index, exchange in enumerate(exchanges):
+            self._routes[_route(exchange.request)].append(index)
+
+    def on_route(self, request: Request) -> list[int]:
+        return self._routes.get(_route(request), [])
+
+    def take(self, request: Request) -> tuple[int, bool] | None:
+        """The exchange to play, and whether its request is the same."""
+        probe = Probe(request, self._mask)
+        indexes = self.on_route(request)
+        fresh = [index for index in indexes if index in self.unplayed]
+        again = [
+            i for i in reversed(indexes) if i not in self.unplayed and (self._lenient or not self.exchanges[i].strict)
+        ]
+        chosen = next((index for index in fresh + again if self._same(probe, index)), None)
+        exact = chosen is not None
+        if chosen is None:
+            chosen = self.nearest(request, fresh + again)
+        if chosen is None:
+            return None
+        self.unplayed.discard(chosen)
+        return chosen, exact
+
+    def expects(self, request: Request) -> bool:
+        probe = Probe(request, self._mask)
+        return any(index in self.unplayed and self._same(probe, index) for index in self.on_route(request))
+
+    def nearest(self, request: Request, indexes: list[int]) -> int | None:
+        traits = Probe(request, self._mask).traits
+
+        def likeness(index: int) -> list[bool]:
+            return [ours == theirs for ours, theirs in zip(traits, self._probes[index].traits, strict=True)]
+
+        return max(indexes, key=likeness, default=None)
+
+    def _same(self, probe: Probe, index: int) -> bool:
+        return probe.whole == self._probes[index].whole
