@@ -1,0 +1,34 @@
+"""The command line. Exit status: 0 clean, 1 findings, 2 bad use or bad input."""
+
+from typing import Any
+
+import click
+
+from respkit.cassette import CassetteError
+from respkit.cli import check, diff, recordings, serving
+from respkit.cli.output import BadInput
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (CassetteError, ImportError, ValueError) as error:
+            raise BadInput(str(error)) from None
+
+
+@click.group(
+    cls=_Commands,
+    commands=[
+        recordings.show,
+        recordings.convert,
+        check.check,
+        diff.diff,
+        serving.serve,
+        serving.fuzz,
+        serving.probe,
+    ],
+)
+@click.version_option(package_name="respkit")
+def main() -> None:
+    """Test code that is built on OpenAI's Responses API."""

@@ -1,0 +1,78 @@
+"""The plugin's options, ini keys and markers."""
+
+import pytest
+
+MARKERS = (
+    "respkit(cassette=None, **settings): replay this test's API traffic, check it and snapshot it",
+    "respkit_live: run this test against a real server, and only with --respkit-live",
+)
+DEFAULT_BUDGET = 500_000
+_LISTS = {
+    "ignore": "request paths that may differ, such as metadata.run_id",
+    "hide": "regular expressions for text that may differ, such as a date",
+    "rules": "levels for rules, as rule-name=off|note|warning|error",
+    "record_hosts": "other hosts to record and replay",
+    "ignore_hosts": "hosts to let through",
+    "known": "quirks whose findings are known, and fail no test",
+}
+
+
+def add_options(parser: pytest.Parser) -> None:
+    add = parser.getgroup("respkit").addoption
+    add(
+        "--respkit-record",
+        choices=("none", "once", "all"),
+        help="once: record missing cassettes. all: record each.",
+    )
+    add("--respkit-prune", action="store_true", help="delete cassettes that no test uses, after a full run")
+    add(
+        "--respkit-adopt",
+        action="store_true",
+        help="check and fuzz tests marked `vcr`, from their own cassettes",
+    )
+    add("--respkit-fuzz", action="store_true", help="run each marked test against quirks and faults")
+    add("--respkit-profile", metavar="NAMES", help="whose quirks: default, all, or hosts such as vllm,copilot")
+    add("--respkit-quirks", metavar="NAMES", help="only these quirks, separated by commas")
+    add("--respkit-case", metavar="CASE", help="run one case, as a report gives it")
+    add("--respkit-examples", type=int, metavar="N", help="combinations to try after the sweep (default: 50)")
+    add("--respkit-time", type=float, metavar="SECONDS", help="stop fuzzing a test after this long")
+    add("--respkit-seed", type=int, metavar="N", help="draw other combinations (default: 0)")
+    add("--respkit-save", metavar="FOLDER", help="save each bug's case there as a cassette")
+    add("--respkit-live", action="store_true", help="run the tests marked respkit_live")
+    add(
+        "--respkit-drift",
+        action="store_true",
+        help="with --respkit-live: send cassette tests too, and compare",
+    )
+    add("--respkit-model", metavar="ID", help="for live tests (default: $RESPKIT_MODEL, else gpt-6-luna)")
+    add("--respkit-base-url", metavar="URL", help="for live tests and recording (default: $OPENAI_BASE_URL)")
+    add(
+        "--respkit-budget",
+        type=int,
+        metavar="TOKENS",
+        help=f"for the whole run (default: {DEFAULT_BUDGET}; 0: none)",
+    )
+    parser.addini("respkit_cassette_dir", "one folder for all cassettes (default: cassettes/ beside each test file)")
+    parser.addini("respkit_profile", "the default for --respkit-profile", default="default")
+    parser.addini("respkit_delivery", "how replay delivers a stream: events, paced or whole", default="events")
+    for name, about in _LISTS.items():
+        parser.addini(f"respkit_{name}", about, type="linelist")
+
+
+def is_live(item: pytest.Item) -> bool:
+    return item.get_closest_marker("respkit_live") is not None
+
+
+def is_adopted(item: pytest.Item) -> bool:
+    wanted = item.config.option.respkit_adopt and item.get_closest_marker("vcr") is not None
+    return bool(wanted) and item.get_closest_marker("respkit") is None
+
+
+def is_marked(item: pytest.Item) -> bool:
+    fixtures = getattr(item, "fixturenames", ())
+    uses_fixture = "respkit_session" in fixtures or "respkit_server" in fixtures
+    return uses_fixture or item.get_closest_marker("respkit") is not None or is_adopted(item)
+
+
+def is_fuzzing(config: pytest.Config) -> bool:
+    return bool(config.option.respkit_fuzz or config.option.respkit_case)

@@ -1,0 +1,59 @@
+"""Finds cassettes that no test uses. When in doubt, a file counts as used."""
+
+from pathlib import Path
+
+import pytest
+
+from respkit.cassette import files
+from respkit.cassette.store import is_native
+from respkit.plugin.marks import Marks, module_folder, own_cassette
+
+
+def is_full_run(config: pytest.Config) -> bool:
+    option = config.option
+    narrowing = (
+        "keyword",
+        "markexpr",
+        "lf",
+        "deselect",
+        "ignore",
+        "ignore_glob",
+        "stepwise",
+        "collectonly",
+        "setuponly",
+    )
+    if any(getattr(option, name, None) for name in narrowing):
+        return False
+    base = config.invocation_params.dir
+    given = {(base / arg).resolve() for arg in option.file_or_dir or ["."]}
+    wanted = {(config.rootpath / path).resolve() for path in config.getini("testpaths") or ["tests"]}
+    return config.rootpath.resolve() in given or given >= wanted
+
+
+def find_unused(config: pytest.Config, ours: list[pytest.Item], items: list[pytest.Item]) -> list[Path]:
+    """Cassettes in our format and snapshots, in the folder of a module that was collected or is gone."""
+    modules = {item.path for item in items}
+    folders = {module_folder(config, module) for module in modules}
+    shared = config.getini("respkit_cassette_dir")
+    roots = {config.rootpath / shared} if shared else {folder.parent for folder in folders}
+    used = files.opened | {files.stem(own_cassette(item)) for item in ours}
+    for item in ours:
+        if any(marker.args or "cassette" in marker.kwargs for marker in item.iter_markers("respkit")):
+            used.add(files.stem(Marks(item).cassette))
+    candidates = []
+    for root in roots:
+        for path in sorted([*root.rglob("*.json"), *root.rglob("*.snap")]):
+            if files.stem(path) in used or path.stem.endswith(".failed"):
+                continue
+            place = config.rootpath / path.parent.relative_to(root) if shared else root.parent / path.parent.name
+            named = place.name.startswith("test_") or place.name.endswith("_test")
+            gone = named and not place.exists() and not place.with_name(f"{place.name}.py").exists()
+            if (path.parent in folders or gone) and _is_ours(path):
+                candidates.append(path)
+    # A test may name a file itself, as in `use_cassette`, and may have been skipped.
+    sources = "".join(module.read_text(errors="replace") for module in modules) if candidates else ""
+    return [path for path in candidates if f"{path.stem}.json" not in sources and f"{path.stem}.snap" not in sources]
+
+
+def _is_ours(path: Path) -> bool:
+    return is_native(path) if path.suffix == ".json" else path.read_bytes().startswith(b"respkit snapshot")
