@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import httpx
 
 from respkit.client import tools
-from respkit.client.history import Entry, History, ToolResult, User
+from respkit.client.history import Conversation, History, ToolResult, User
 from respkit.client.request import build_request
 from respkit.protocol import (
     Delta,
@@ -92,7 +92,7 @@ class Core:
         listener: Listener | None,
         turns: int,
         options: Json,
-    ) -> list[Entry]:
+    ) -> Conversation:
         entries = _entries(history)
         functions = {tool.__name__: tool for tool in offered if callable(tool)}
         for _ in range(turns):
@@ -198,8 +198,8 @@ class Core:
                 await self.io.settle(result)
 
 
-def _entries(history: History | str) -> list[Entry]:
-    return [User(history)] if isinstance(history, str) else list(history)
+def _entries(history: History | str) -> Conversation:
+    return Conversation([User(history)] if isinstance(history, str) else history)
 
 
 def _failure(error: Exception) -> str:

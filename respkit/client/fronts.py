@@ -9,7 +9,7 @@ import anyio
 import httpx
 
 from respkit.client.core import Core, Listener
-from respkit.client.history import Entry, History
+from respkit.client.history import Conversation, History
 from respkit.client.tools import Tool
 from respkit.protocol import Model, Turn
 
@@ -105,7 +105,7 @@ class Client(_Front):
         listener: Listener | None = None,
         max_turns: int = 20,
         **options: Any,
-    ) -> list[Entry]:
+    ) -> Conversation:
         """The tool loop. Returns the whole history, in which each call has its result."""
         return _now(self._core.run(history, tools, listener, max_turns, options))
 
@@ -138,7 +138,7 @@ class AsyncClient(_Front):
         listener: Listener | None = None,
         max_turns: int = 20,
         **options: Any,
-    ) -> list[Entry]:
+    ) -> Conversation:
         return await self._core.run(history, tools, listener, max_turns, options)
 
     async def retrieve(self, response_id: str, *, wait: bool = True) -> Turn:

@@ -24,6 +24,18 @@ Entry = User | Turn | ToolResult
 History = Sequence[Entry]
 
 
+class Conversation(list[Entry]):
+    """The history that a tool loop returns. It can end in results, if its last turn was cut short."""
+
+    @property
+    def turn(self) -> Turn:
+        return next(entry for entry in reversed(self) if isinstance(entry, Turn))
+
+    @property
+    def answer(self) -> str:
+        return self.turn.answer
+
+
 def dump_history(history: History) -> str:
     return msgspec.json.encode(list(history)).decode()
 

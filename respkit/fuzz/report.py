@@ -17,7 +17,8 @@ class Bug:
 
     title: str
     case: str
-    quirks: list[str]
+    quirks: dict[str, list[str]]
+    """Each quirk that shows it, with that case and what the client did."""
     server: list[str]
     sent_by: str
     client: str
@@ -33,7 +34,7 @@ class Bug:
         return cls(
             verdict.title,
             write_plan(plan),
-            list(dict.fromkeys(use.name for use in plan)),
+            {use.name: [write_plan(plan), verdict.did] for use in plan},
             [f"In response {use.place + 1}: {use.quirk.about}" for use in plan],
             "; ".join(dict.fromkeys(f"{use.quirk.senders} ({use.quirk.grade})" for use in plan)),
             verdict.did,

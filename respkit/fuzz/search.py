@@ -160,7 +160,9 @@ class Search:
             if time.monotonic() > self._deadline:
                 self._result.out_of_time = True
                 return None
-            self._verdicts[plan] = self._judge(self._play(plan))
+            run = self._play(plan)
+            verdict = self._judge(run)
+            self._verdicts[plan] = verdict and verdict._replace(did=run.session.scrubber.text(verdict.did))
             self._result.examples += 1
             self.progress(self._result)
         return self._verdicts[plan]
@@ -169,15 +171,15 @@ class Search:
         known = any(use.name in self.known for use in plan)
         # A known quirk must not hide another that trips over the same line.
         key = verdict.title, verdict.cause + " (known)" * known
+        case = write_plan(plan)
         if bug := self._bugs.get(key):
-            bug.quirks = list(dict.fromkeys([*bug.quirks, *(use.name for use in plan[-1:])]))
+            bug.quirks.setdefault(plan[-1].name, [case, verdict.did])
             return
         # Once more, so that a flaky test is not blamed on a quirk.
         run = self._play(plan)
         if self._judge(run) is None:
             return
-        hide, case = run.session.scrubber.text, write_plan(plan)
-        bug = self._bugs[key] = Bug.of(plan, verdict._replace(did=hide(verdict.did)), self.command(case), known)
+        bug = self._bugs[key] = Bug.of(plan, verdict, self.command(case), known)
         if self.options.save:
             path = self.options.save / f"{portable_name(f'{self.name}.{case}')}.json"
             played = [step.exchange for step in run.session.steps if step.exchange.response.status]

@@ -13,7 +13,7 @@ from respkit.fuzz.quirk import Effect
 from respkit.session import ReplayError, Session
 from respkit.session.steps import Playback, Recording
 
-_UNANSWERED = -2
+_UNANSWERED = sys.maxsize
 
 
 @dataclass

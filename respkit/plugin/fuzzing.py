@@ -57,7 +57,12 @@ def fuzz(item: pytest.Item, attempts: dict[pytest.Item, Attempt]) -> Attempt:
     heading = f"Fuzzing found {len(bugs)} bug{'s' * (len(bugs) != 1)} in {result.examples} examples."
     return Attempt(
         problem="\n\n".join([heading, *map(str, bugs)]) if bugs else "",
-        news={"examples": result.examples, "bugs": [asdict(bug) for bug in result.bugs], "notes": notes},
+        news={
+            "examples": result.examples,
+            "bugs": [asdict(bug) for bug in result.bugs],
+            "notes": notes,
+            "tried": result.tried,
+        },
     )
 
 

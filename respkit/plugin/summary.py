@@ -125,7 +125,9 @@ class Summary:
         for test, news in fuzzed:
             for bug in news["bugs"]:
                 place = bug["frames"][-1].partition(": ")[0] if bug["frames"] else test
-                bugs[f"{'known: ' * bug['known']}{bug['title']} under {bug['quirks'][0]}, at {place}"].append(test)
+                bugs[f"{'known: ' * bug['known']}{bug['title']} under {next(iter(bug['quirks']))}, at {place}"].append(
+                    test
+                )
         if fuzzed:
             examples = sum(news["examples"] for _, news in fuzzed)
             effort = f"{_count(len(fuzzed), 'test')} with {_count(examples, 'example')}"

@@ -207,10 +207,13 @@ def call_without_id(draft: Draft, n: int) -> None:
     need([call for call in _calls(draft) if call.pop("id", None)])
 
 
-@_quirk(Effect.same, "openai", "Pass over items of types that you do not know, or replay them as they are.")
+@_quirk(
+    Effect.same, "openai", "Pass over items of types that you do not know, or replay them as they are.", sweep=(0, 1)
+)
 def unknown_item(draft: Draft, n: int) -> None:
-    """The output starts with an item of a type that is newer than the client."""
-    draft.response["output"].insert(0, {"type": "context_note", "id": f"cn_{ADDED_MARK}", "status": "completed"})
+    """The output starts, or ends, with an item of a type that is newer than the client."""
+    item = {"type": "context_note", "id": f"cn_{ADDED_MARK}", "status": "completed"}
+    draft.response["output"].insert(len(draft.items) * (n % 2), item)
 
 
 @_quirk(Effect.same, "openai, azure", "Keep each reasoning item whole and in order.")

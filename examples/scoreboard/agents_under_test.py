@@ -1,0 +1,120 @@
+"""One small, ordinary agent for each client, as its documentation would have you write it."""
+
+import asyncio
+import json
+
+MODEL = "gpt-5.5"
+INSTRUCTIONS = "Say what you are about to do before you call a tool."
+QUESTION = "What is the capital of PotatoLand?"
+SCHEMA = {
+    "type": "object",
+    "properties": {"country": {"type": "string"}},
+    "required": ["country"],
+    "additionalProperties": False,
+}
+TOOL = {"type": "function", "name": "get_capital", "parameters": SCHEMA, "strict": True}
+REQUEST = {
+    "model": MODEL,
+    "instructions": INSTRUCTIONS,
+    "tools": [TOOL],
+    "include": ["reasoning.encrypted_content"],
+}
+
+
+def get_capital(country: str) -> str:
+    """Look up the capital of a country."""
+    return "Potato City" if country == "PotatoLand" else "Unknown"
+
+
+def sdk_loop(respond):
+    history = [{"role": "user", "content": QUESTION}]
+    while True:
+        response = respond(history)
+        calls = [item for item in response.output if item.type == "function_call"]
+        if not calls:
+            return response.output_text
+        history += response.output
+        for call in calls:
+            output = get_capital(**json.loads(call.arguments))
+            history.append({"type": "function_call_output", "call_id": call.call_id, "output": output})
+
+
+def sdk_create():
+    from openai import OpenAI
+
+    def respond(history):
+        for event in OpenAI().responses.create(input=history, stream=True, **REQUEST):
+            if event.type == "response.completed":
+                return event.response
+        raise RuntimeError("The response did not complete.")
+
+    return sdk_loop(respond)
+
+
+def sdk_stream():
+    from openai import OpenAI
+
+    def respond(history):
+        with OpenAI().responses.stream(input=history, **REQUEST) as stream:
+            return stream.get_final_response()
+
+    return sdk_loop(respond)
+
+
+def agents_sdk():
+    from agents import Agent, OpenAIResponsesModel, Runner, function_tool
+    from openai import AsyncOpenAI
+
+    async def main():
+        model = OpenAIResponsesModel(MODEL, AsyncOpenAI())
+        agent = Agent(name="Atlas", instructions=INSTRUCTIONS, model=model, tools=[function_tool(get_capital)])
+        result = Runner.run_streamed(agent, QUESTION)
+        async for _ in result.stream_events():
+            pass
+        return result.final_output
+
+    return asyncio.run(main())
+
+
+def pydantic_ai():
+    from pydantic_ai import Agent
+
+    async def ignore(context, events):
+        async for _ in events:
+            pass
+
+    agent = Agent(f"openai-responses:{MODEL}", instructions=INSTRUCTIONS, tools=[get_capital])
+    return asyncio.run(agent.run(QUESTION, event_stream_handler=ignore)).output
+
+
+def langchain():
+    from langchain.agents import create_agent
+    from langchain_openai import ChatOpenAI
+
+    model = ChatOpenAI(model=MODEL, use_responses_api=True, streaming=True, include=REQUEST["include"])
+    agent = create_agent(model, [get_capital], system_prompt=INSTRUCTIONS)
+    return agent.invoke({"messages": [{"role": "user", "content": QUESTION}]})["messages"][-1].text
+
+
+def litellm():
+    """Through its bridge from Chat Completions."""
+    import litellm
+
+    messages = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": QUESTION}]
+    tools = [{"type": "function", "function": {"name": "get_capital", "parameters": SCHEMA, "strict": True}}]
+    while True:
+        chunks = list(litellm.completion(f"openai/responses/{MODEL}", messages, tools=tools, stream=True))
+        message = litellm.stream_chunk_builder(chunks).choices[0].message
+        if not message.tool_calls:
+            return message.content
+        messages.append(message.model_dump(exclude_none=True))
+        for call in message.tool_calls:
+            output = get_capital(**json.loads(call.function.arguments))
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": output})
+
+
+def respkit_client():
+    from respkit import Client, Model
+
+    with Client(Model(MODEL, encrypted_reasoning=True)) as client:
+        return client.run(QUESTION, [get_capital], instructions=INSTRUCTIONS).answer
