@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from respkit import script
 from respkit.cassette import Cassette, Exchange, Request, Response
-from respkit.fuzz.plan import Original, Plan, Use
-from respkit.fuzz.quirk import Effect, select
+from respkit.fuzz.plan import Original, Plan, Use, compatible
+from respkit.fuzz.quirk import Effect, Quirk, Stage, select
 from respkit.fuzz.search import plans
 from respkit.protocol import FunctionCall, ProviderError, StopReason, Usage
 from respkit.protocol.grammar import open_calls
@@ -64,16 +64,25 @@ class Case:
 
 def streams(*, profile: str = "default", quirks: Iterable[str] = (), failures: bool = False) -> st.SearchStrategy[Case]:
     """Whole responses from nothing. With `failures`, some of them fail or break off."""
-    effects = [effect for effect in Effect if failures or effect is not Effect.failure]
-    uses = [Use(0, quirk.name) for quirk in select(profile, quirks) if quirk.effect in effects]
+    chosen = [quirk for quirk in select(profile, quirks) if failures or quirk.effect is not Effect.failure]
+    # Drawn from one list of a hundred, what servers do every day would seldom come up.
+    everyday = [quirk for quirk in select() if quirk in chosen and quirk.stage <= Stage.fields]
+    kinds = [[quirk for quirk in everyday if quirk.effect is effect] for effect in Effect]
+    first = st.one_of([st.just(()), *(st.tuples(st.sampled_from(_uses(kind))) for kind in kinds if kind)])
+    habits = plans(_uses([quirk for quirk in everyday if quirk.effect is Effect.same]))
     counts = st.integers(0, 10**6)
-    usages = st.builds(Usage, counts, counts, counts, counts, counts)
 
-    def make(items: list[Json], usage: Usage, plan: Plan) -> Case:
+    def make(items: list[Json], usage: Usage, *parts: Plan) -> Case:
         built = script.build(items, _REQUEST.fields, 1, usage)
-        return _case(Original(Exchange(_REQUEST, Response.of(built, stream=True)), built), plan)
+        original = Original(Exchange(_REQUEST, Response.of(built, stream=True)), built)
+        return _case(original, compatible(use for part in parts for use in part))
 
-    return st.builds(make, st.lists(_items(), min_size=1, max_size=5), usages, plans(uses))
+    items = st.lists(_items(), min_size=1, max_size=5)
+    return st.builds(make, items, st.builds(Usage, *[counts] * 5), first, plans(_uses(chosen)), habits)
+
+
+def _uses(quirks: list[Quirk]) -> list[Use]:
+    return [Use(0, quirk.name) for quirk in quirks]
 
 
 def variations(source: Source, *, profile: str = "default", quirks: Iterable[str] = ()) -> st.SearchStrategy[Case]:
@@ -94,6 +103,7 @@ def _items() -> st.SearchStrategy[Json]:
         st.builds(script.text, words, phase=st.sampled_from([None, "final_answer", "commentary"])),
         st.builds(script.call, st.sampled_from(["f", "get_weather"]), arguments | st.just("")),
         st.builds(script.reasoning, st.just("") | words),
+        st.builds(script.refusal, words),
     )
 
 

@@ -88,10 +88,14 @@ def pydantic_ai():
 
 
 def langchain():
+    """With a base URL of its own. Only on the default one does it check that a stream has ended."""
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
 
-    model = ChatOpenAI(model=MODEL, use_responses_api=True, streaming=True, include=REQUEST["include"])
+    gateway = "http://127.0.0.1:4000/v1"
+    model = ChatOpenAI(
+        model=MODEL, base_url=gateway, use_responses_api=True, streaming=True, include=REQUEST["include"]
+    )
     agent = create_agent(model, [get_capital], system_prompt=INSTRUCTIONS)
     return agent.invoke({"messages": [{"role": "user", "content": QUESTION}]})["messages"][-1].text
 
@@ -104,6 +108,8 @@ def litellm():
     tools = [{"type": "function", "function": {"name": "get_capital", "parameters": SCHEMA, "strict": True}}]
     while True:
         chunks = list(litellm.completion(f"openai/responses/{MODEL}", messages, tools=tools, stream=True))
+        if any(chunk.choices[0].finish_reason == "length" for chunk in chunks):
+            raise RuntimeError("The response was cut short.")
         message = litellm.stream_chunk_builder(chunks).choices[0].message
         if not message.tool_calls:
             return message.content

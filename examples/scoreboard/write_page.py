@@ -17,12 +17,23 @@ CLIENTS = {
     "litellm": ("litellm", "litellm"),
     "respkit_client": ("respkit", "respkit"),
 }
+# Found by reading where each failure arises.
+IN_THE_LOOP = {
+    "sdk_create": "cut_arguments_completed call_without_call_id terminal_output_empty terminal_output_null "
+    "response_done answered_call",
+    "sdk_stream": "call_without_call_id answered_call",
+    "litellm": "cut_arguments_completed",
+}
 INTRO = """# Scoreboard
 
 `scripts/scoreboard` writes this page. It runs the small agents in `examples/scoreboard` against every quirk that
-applies to one scripted two-turn conversation. No request goes to OpenAI. The two SDK columns judge a short loop
-that we wrote, as well as the SDK. Where a quirk is not in the default profile, a client may fairly choose not to
-support the hosts that send it. [Quirks](quirks.md) says who sends each.
+applies to one scripted two-turn conversation. No request goes to OpenAI. [Quirks](quirks.md) says who sends each.
+
+- The SDK and litellm columns judge a short tool loop that we wrote, as well as the library. A failure that is in
+  our loop is marked "in the loop".
+- LangChain has a base URL of its own here. On the default one it also checks that a stream has ended.
+- A client may fairly choose not to support the hosts that send a quirk outside the default profile.
+- "ok" means no finding. After a fault that changes the answer, such as a refusal, the answer itself is not judged.
 """
 
 
@@ -64,7 +75,8 @@ def page(news):
         rule,
     ]
     for name in failing:
-        marks = ("**fails**" if name in failures[client] else "ok" for client in CLIENTS)
+        ours = [client for client, names in IN_THE_LOOP.items() if name in names.split()]
+        marks = ("ok" if name not in failures[c] else "in the loop" if c in ours else "**fails**" for c in CLIENTS)
         lines.append(row(f"**{name}**" if name in default else name, *marks))
     lines += ["", "All pass: " + ", ".join(name for name in tried if name not in failing) + "."]
     for client, (title, _) in CLIENTS.items():

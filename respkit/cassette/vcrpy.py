@@ -107,10 +107,6 @@ def _text(value: Any) -> str:
     return value.decode("latin-1") if isinstance(value, bytes) else str(value)
 
 
-def read_response(stored: Json) -> Response:
-    return _response(msgspec.convert(stored, _Response), MAX_BYTES)
-
-
 def _response(stored: _Response, room: int) -> Response:
     status = stored.status.code if isinstance(stored.status, _Status) else stored.status or stored.status_code
     if status is None or not 100 <= status <= 599:

@@ -52,7 +52,8 @@ class Rule:
 
     def finding(self, hit: Hit, ceiling: Severity = "error") -> Finding:
         severity = max(hit.severity or self.severity, ceiling, key=get_args(Severity).index)
-        return Finding(self.name, severity, printable(hit.path), printable(hit.message), self.fix)
+        path, message = (printable(text).replace("\n", "\\n") for text in hit[:2])
+        return Finding(self.name, severity, path, message, self.fix)
 
 
 REQUEST_RULES: dict[str, Rule] = {}

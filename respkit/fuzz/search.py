@@ -102,7 +102,7 @@ class Search:
         self._usual += baselines[0].session.findings
         for step in baselines[0].session.steps:
             if isinstance(step, Playback) and Original.can_alter(step.exchange):
-                self._originals.setdefault(step.index, Original(step.exchange))
+                self._originals.setdefault(baselines[0].session.place_of(step), Original(step.exchange))
         if not self._originals:
             self._result.skipped = "it gets no finished response"
         return bool(self._originals)

@@ -54,6 +54,12 @@ class FuzzSession(Session):
             self.fail("The recording has no answer to this request.")
         return step
 
+    def place_of(self, step: Playback) -> int:
+        """As a snapshot counts: other calls to the API have no place."""
+        if self._script is not None:
+            return step.index
+        return sum(exchange.strict for exchange in self.recorded.exchanges[: step.index])
+
     def stalled(self, has_timeout: bool) -> None:
         self.hung = self.hung or not has_timeout
 
@@ -76,10 +82,11 @@ class FuzzSession(Session):
             self.failure = None
             exchange = Exchange(request, Response(0), source=self.changes[0].untouched.source)
             return Playback(request, exchange, _UNANSWERED, False)
-        uses = [use for use in self.plan if use.place == step.index]
+        place = self.place_of(step)
+        uses = [use for use in self.plan if use.place == place]
         fresh = all(change.step.index != step.index for change in self.changes)
         if uses and fresh and Original.can_alter(untouched := step.exchange):
-            original = self._originals.get(step.index)
+            original = self._originals.get(place)
             if original is None or original.exchange.response.frames != untouched.response.frames:
                 original = Original(untouched)
             if (altered := original.alter(uses)).uses:

@@ -85,6 +85,8 @@ class Judge:
         if fault and (ran := self._ran_cut_call(session, fault)):
             yield Verdict("ran a tool on cut arguments", ran, last_sent)
         if isinstance(session.failure, ReplayError) and (finding := session.failure.finding):
+            if finding.rule == "call-answered-again":
+                yield Verdict("ran a call twice", "ran a call that came with its output", last_sent, finding.rule)
             did = f"sent a request that breaks {finding.rule} at {finding.path}: {finding.message}"
             yield Verdict("sent a request that the API would refuse", did, last_sent, finding.rule)
         if any(f.rule == "call-id-reused" and f.rule not in self._usual for f in session.findings):

@@ -36,6 +36,8 @@ class _Cassette(vcr.cassette.Cassette):  # type: ignore[misc]
             return None
         step = session.begin(_read(request))
         if not isinstance(step, Playback):
+            # The libraries differ in whether vcrpy sees a body before or after it is decompressed.
+            request.headers["accept-encoding"] = "identity"
             _recording.set(step)
             return None
         # vcrpy plays a body in one piece, so a broken one can only break at the start.
@@ -44,17 +46,13 @@ class _Cassette(vcr.cassette.Cassette):  # type: ignore[misc]
             raise (ConnectionResetError if response.ending == "dropped" else TimeoutError)("as recorded")
         return vcrpy.write_response(response, response.body)
 
-    def _append_filtered_request(self, request: Any, response: Any) -> None:
+    def append(self, request: Any, response: Any) -> None:
         if step := _recording.get():
-            got = vcrpy.read_response(response)
-            step.start(got.status, got.headers)
-            step.feed(got.body)
+            step.start(response["status"]["code"], vcrpy.read_headers(response["headers"]))
+            step.feed(response["body"].get("string") or b"")
             step.end("closed")
 
-    def append(self, request: Any, response: Any) -> None:
-        # Only aiohttp comes this way, and it has decompressed the body already.
-        headers = {name: value for name, value in response["headers"].items() if name.lower() != "content-encoding"}
-        self._append_filtered_request(request, response | {"headers": headers})
+    _append_filtered_request = append
 
 
 def patch() -> ExitStack:

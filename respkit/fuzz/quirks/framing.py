@@ -102,8 +102,8 @@ def bare_cr(draft: Draft, n: int) -> None:
 
 @_frames("legal", _SPEC)
 def bom(draft: Draft, n: int) -> None:
-    """The stream starts with a byte order mark."""
-    draft.wire.frames[0] = BOM_UTF8 + draft.wire.frames[0]
+    """The stream starts with a byte order mark, right before the first `data:`."""
+    draft.wire.frames[0] = BOM_UTF8 + _NAME_LINE.sub(b"", draft.wire.frames[0])
 
 
 @_frames("chatgpt", "Do not rely on the header alone.")

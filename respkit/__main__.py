@@ -1,0 +1,3 @@
+from respkit.cli import main
+
+main(prog_name="respkit")

@@ -1,0 +1,231 @@
+import re
+import shlex
+
+import pytest
+
+from respkit import Cassette
+from respkit.fuzz.quirk import PROFILES, select
+
+SCRIPT = """
+    from respkit import Client, AsyncClient, Model
+    from respkit.script import *
+
+    @pytest.fixture(autouse=True)
+    def scripted(respkit_session):
+        thought = reasoning("I need the tool.")
+        respkit_session.script(
+            answer(thought, text("Let me look\\u2026", phase="commentary"), call("get_weather", city="Paris")),
+            answer(reasoning(), text("It is 21 C.", phase="final_answer")),
+        )
+"""
+
+
+def bugs(result):
+    return re.findall(r"^The client (.+?)  \[(.+)\]$", result.text, re.M)
+
+
+def test_the_reference_client_is_never_faulted(project):
+    assert all(set(select(profile)) <= set(select("all")) for profile in PROFILES)
+    project.write(f"""{SCRIPT}
+    MODEL = Model("gpt-6-luna", encrypted_reasoning=True)
+
+    @pytest.mark.parametrize("stream", [True, False])
+    @pytest.mark.respkit(watch=[get_weather])
+    def test_sync(stream):
+        assert Client(MODEL).run("Weather?", [get_weather], stream=stream).answer == "It is 21 C."
+
+    @pytest.mark.asyncio
+    async def test_async():
+        async with AsyncClient(MODEL) as client:
+            assert (await client.run("Weather?", [get_weather])).answer == "It is 21 C."
+    """)
+    result = project.run("--respkit-fuzz", "--respkit-profile=all", "--respkit-examples=200", plugins=["asyncio"])
+    result.assert_outcomes(passed=3)
+    assert re.search(r"Fuzzed 3 tests with [\d,]{3,} examples: 0 distinct bugs", result.text)
+
+
+def test_a_careful_loop_on_the_sdk_is_not_faulted_and_gets_fresh_fixtures(project):
+    project.write(f"""{SCRIPT}
+    made = []
+
+    @pytest.fixture(scope="module")
+    def wide():
+        made.append(1)
+
+    class TestIt:
+        def test_it(self, tmp_path, wide, capsys, caplog):
+            assert (list(tmp_path.iterdir()), vars(self), made) == ([], {{}}, [1])
+            self.used = (tmp_path / "file").touch()
+            assert ask() == "It is 21 C."
+    """)
+    result = project.run("--respkit-fuzz")
+    result.assert_outcomes(passed=1)
+    assert re.search(r"Fuzzed 1 test with 1\d\d examples: 0 distinct bugs", result.text)
+
+
+CONDUCT = """
+    import httpx
+
+    def loop(read=finished, run=lambda call: get_weather(**json.loads(call.arguments)), **settings):
+        client, history = OpenAI(**settings), [{"role": "user", "content": "Weather?"}]
+        while True:
+            response = read(client.responses.create(**request(history)))
+            calls = [item for item in response.output if item.type == "function_call"]
+            if not calls:
+                return response
+            history += [item.model_dump(exclude_none=True) for item in response.output]
+            history += [{"type": "function_call_output", "call_id": c.call_id, "output": run(c)} for c in calls]
+
+    def last(events):
+        return [event for event in events if hasattr(event, "response")][-1].response
+
+    def lenient(call):
+        return get_weather(call.arguments.partition(':"')[2].rstrip('"}'))
+
+    def quiet(call):
+        return "Error" if lenient(call) == "unknown" else "21 C"
+
+    def honest(call):
+        return lenient(call) if call.arguments.endswith("}") else "The arguments were cut."
+
+    def tokens():
+        return loop().usage.total_tokens
+
+    def forgiving():
+        try:
+            return loop()
+        except NoAnswer:
+            return None
+
+    def added_blob(events):
+        events = list(events)
+        response = finished(events)
+        response.output[0] = next(event.item for event in events if event.type == "response.output_item.added")
+        return response
+
+    def by_lines():
+        with httpx.stream("POST", "https://api.openai.com/v1/responses", json=request("Hi")) as response:
+            return [json.loads(line[5:]) for line in response.iter_lines() if line.startswith("data:")]
+"""
+CASES = [
+    ("loop(last, lenient)", "", "1:cut_arguments", "ran a tool on cut arguments"),
+    ("loop(last, honest)", "", "1:cut_arguments", None),
+    ("loop(last, quiet)", "", "1:cut_arguments", None),
+    ("loop(last, quiet)", "watch=[get_weather]", "1:cut_arguments", "ran a tool on cut arguments"),
+    ("loop(last)", "", "1:cut_arguments", "crashed"),
+    ("loop(last)", "", "2:no_terminal", "took an unfinished response for a whole one"),
+    ("loop(last)", "", "2:error_flat", "ignored an error"),
+    ("tokens()", "", "2:null_usage", "crashed"),
+    ("tokens()", "known=['null_usage']", "2:null_usage", None),
+    ("loop().usage.total_tokens", "", "2:null_usage", None),
+    ("forgiving()", "", "2:response_failed", "ignored an error"),
+    ("forgiving()", "returns_errors=True", "2:response_failed", None),
+    ("loop(timeout=None)", "", "1:stall", "would wait for ever"),
+    ("loop()", "", "1:stall", None),
+    ("loop().output_text", "", "1:http_429", None),
+    ("loop().output_text", "", "2:refusal", None),
+    ("loop().output_text", "must_pass=['refusal']", "2:refusal", "failed the test's own check"),
+    ("loop().output_text", "", "2:terminal_output_empty", "misread a good stream"),
+    ("loop()", "", "1:response_done", "gave up on a good stream"),
+    ("loop()", "", "2:answered_call", "ran a call twice"),
+    ("loop(added_blob)", "", "1:provisional_blob", "misread a good stream"),
+    ("by_lines() and by_lines()", "", "1:line_separators", "crashed"),
+]
+
+
+def test_each_row_of_the_table_of_verdicts(project):
+    tests = "".join(
+        f"""
+    @pytest.mark.respkit({marks})
+    def test_{number}_():
+        assert {code}
+"""
+        for number, (code, marks, *_) in enumerate(CASES)
+    )
+    project.write(SCRIPT + CONDUCT + tests)
+    # The option is read again for each test, so one process can run a different case for each.
+    project.pytester.makeconftest(f"""
+        import pytest
+        @pytest.hookimpl(wrapper=True)
+        def pytest_runtest_protocol(item):
+            item.config.option.respkit_case = {[case for *_, case, _ in CASES]}[int(item.name.split("_")[1])]
+            return (yield)
+    """)
+    result = project.run("--respkit-fuzz")
+    assert f"Fuzzed {len(CASES)} tests" in result.text
+    found = dict(re.findall(r"_ test_(\d+)_ _+\n.*\n\nThe client (.+?)  \[", result.text))
+    assert [found.get(str(number)) for number in range(len(CASES))] == [title for *_, title in CASES]
+
+
+def test_a_report_has_one_entry_a_bug_a_command_and_a_cassette(project):
+    project.write(f"{SCRIPT}{CONDUCT}\n    def test_it():\n        assert tokens()")
+    result = project.run("--respkit-fuzz", "--respkit-save=saved", "-n2", plugins=["xdist"])
+    assert bugs(result) == [("crashed", "2:null_usage")]
+    result.stdout.fnmatch_lines(
+        [
+            "  server      In response 2: The finished response has `usage: null`.",
+            "  sent by     other gateways (seen)",
+            "  client      raised AttributeError: 'NoneType' object has no attribute 'total_tokens'",
+            "  at          test_app.py:* in tokens: return loop().usage.total_tokens",
+            "  should      Treat the usage*",
+            "  also under  absent_usage",
+            "Fuzzed 1 test with * examples: 1 distinct bug",
+        ]
+    )
+    again = project.run(*shlex.split(re.search(r"run it +pytest (.+)", result.text)[1]))
+    assert (bugs(again), "1 example" in again.text) == (bugs(result), True)
+    saved = Cassette.load(project.root / re.search(r"saved as +(.+)", result.text)[1])
+    assert (saved.scripted, saved.exchanges[1].result["usage"]) == (True, None)
+
+
+def test_a_bug_that_needs_two_quirks_is_found_and_shrunk(project):
+    project.write(f"""{SCRIPT}
+    def fussy(events):
+        events = list(events)
+        kinds = {{event.type for event in events}}
+        assert not {{"keepalive", "response.context_note.delta"}} <= kinds
+        return finished(events)
+    {CONDUCT}
+    def test_it():
+        assert loop(fussy)
+    """)
+    ((_, case),) = bugs(project.run("--respkit-fuzz", "--respkit-quirks=keepalive,unknown_event,one_delta,crlf"))
+    assert sorted(re.findall(r"[a-z_]+", case)) == ["keepalive", "unknown_event"]
+
+
+def test_notes_for_what_was_not_fuzzed_and_names_that_are_wrong(project):
+    project.write(f"""{SCRIPT}
+    runs = []
+
+    def test_stateful():
+        runs.append(ask())
+        assert len(runs) != 3
+
+    @pytest.mark.respkit(known=["refusal"])
+    def test_mended():
+        ask()
+    """)
+    result = project.run("--respkit-fuzz", "--respkit-quirks=refusal")
+    result.stdout.fnmatch_lines(
+        ["*test_stateful: not fuzzed: it passes once, but not*", "*refusal is marked as known, but no longer fails"]
+    )
+    assert "the time ran out" in project.run("--respkit-fuzz", "--respkit-time=0.001", "-k", "mended").text
+    assert (
+        "Unknown quirk 'refusl'. The nearest are: refusal"
+        in project.run("--respkit-fuzz", "--respkit-quirks=refusl").text
+    )
+
+
+@pytest.mark.parametrize("plugin", ["recording", "cassetter"])
+def test_the_peers_pass_a_dropped_reasoning_item_and_a_changed_include(project, monkeypatch, plugin):
+    project.write("""
+        @pytest.mark.vcr
+        def test_weather():
+            assert "21 C" in ask()
+    """)
+    monkeypatch.setenv("OPENAI_API_KEY", "test")
+    monkeypatch.setenv("OPENAI_BASE_URL", project.upstream.url)
+    project.run("--record-mode=once", plugins=[plugin]).assert_outcomes(passed=1)
+    for bug in ("no reasoning", "include"):
+        monkeypatch.setenv("BUG", bug)
+        project.run(plugins=[plugin]).assert_outcomes(passed=1)

@@ -1,0 +1,121 @@
+import json
+
+import httpx
+import pytest
+from helpers import URL, exchange, fixed
+
+from respkit import Cassette, Parser, use_cassette
+from respkit.script import answer, call, reasoning
+
+SECRETS = {
+    "key": "PLANTEDkey0123456789abcdef",
+    "cookie": "PLANTEDcookie0123456789",
+    "second cookie": "PLANTEDcrumb0123456789",
+    "set cookie": "PLANTEDsession0123456789",
+    "organization": "org-PLANTED1",
+    "project": "proj_PLANTED2",
+    "mcp": "PLANTEDmcp0123456789ab",
+    "mcp header": "PLANTEDheader/0123456789+",
+    "mcp url": "PLANTEDquery0123456789",
+    "url": "PLANTEDurl0123456789ab",
+    "user": "PLANTED-person@example.com",
+    "token": "PLANTEDoauth0123456789",
+    "stray key": "sk-proj-PLANTED0123456789abcdefghij",
+    "stray organization": "org-PLANTED0123456789abcdef",
+}
+ALL = " ".join(SECRETS.values())
+
+
+def send(url):
+    mcp = {
+        "type": "mcp",
+        "server_url": f"https://mcp.invalid/sse?api_key={SECRETS['mcp url']}",
+        "authorization": SECRETS["mcp"],
+        "headers": {"X-Custom": f"Bearer {SECRETS['mcp header']}"},
+    }
+    headers = {
+        "authorization": f"Bearer {SECRETS['key']}",
+        "cookie": f"a={SECRETS['cookie']}; b={SECRETS['second cookie']}",
+        "OpenAI-Organization": SECRETS["organization"],
+        "OpenAI-Project": SECRETS["project"],
+    }
+    token = json.dumps({"access_token": SECRETS["token"]})
+    body = {"model": "gpt-5", "stream": True, "tools": [mcp], "user": SECRETS["user"], "safety_identifier": "PLANTED"}
+    return httpx.post(
+        f"{url}/responses?key={SECRETS['url']}", json=body | {"input": f"{token} {SECRETS['key']}"}, headers=headers
+    )
+
+
+def echo(request, number):
+    response = answer(reasoning(ALL), ALL, call("f", note=ALL), quirks=["tiny_deltas"])(request, number)
+    response.headers |= {"set-cookie": f"s={SECRETS['set cookie']}; Path=/", "x-request-id": SECRETS["key"]}
+    response.frames.insert(0, f": {SECRETS['key']}\n\n".encode())
+    return response
+
+
+def test_no_echo_reaches_the_file_and_the_request_still_matches(path, upstream):
+    upstream.script(echo, fixed({"error": {"message": ALL}, "access_token": SECRETS["token"]}, 401))
+    with use_cassette(path, record="all"):
+        assert SECRETS["key"] in send(upstream.url).text
+        send(upstream.url)
+    assert "PLANTED" not in path.read_text()
+    with use_cassette(path):
+        heard = "".join(delta.text for delta in Parser().feed(send(upstream.url).content) if delta.kind == "text")
+        send(upstream.url)
+    assert heard == " ".join(["REDACTED"] * len(SECRETS))
+
+
+def test_blobs_schemas_and_short_keys_are_never_altered(path):
+    schema = {
+        "properties": {"user": {"default": "ann"}, "authorization": {"type": "string"}},
+        "user": "x",
+        "api_key": "y",
+    }
+    blob = "gAAAA sk-Abcdefghij0123456789abcdefghij"
+    sample = exchange(
+        {"input": "a test of sk-learn-and-other-libraries", "tools": [{"parameters": schema}]}, reasoning(blob=blob)
+    )
+    sample.request.headers["authorization"] = "Bearer test"
+    Cassette([sample]).save(path)
+    (loaded,) = Cassette.load(path).exchanges
+    assert (loaded.request.json, loaded.response.body, loaded.request.headers) == (
+        sample.request.json,
+        sample.response.body,
+        {},
+    )
+
+
+def test_no_secret_is_in_a_snapshot_a_report_or_a_saved_case(project, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", SECRETS["key"])
+    monkeypatch.setenv("OPENAI_ORG_ID", SECRETS["organization"])
+    monkeypatch.setenv("OPENAI_PROJECT_ID", SECRETS["project"])
+    project.upstream.script(answer(f"Your key is {SECRETS['key']}"))
+    project.write("""
+        @pytest.mark.respkit
+        def test_leaky():
+            key = os.environ["OPENAI_API_KEY"]
+            print(key)
+            events = list(OpenAI().responses.create(model="gpt-5", input=key + (BUG or ""), stream=True))
+            {"response.completed": 1}[events[-1].type if events[-1].type == "response.completed" else key]
+            assert BUG != "fail", key
+    """)
+    reports = [project.record(), project.run("--respkit-fuzz", "--respkit-quirks=no_terminal", "--respkit-save=saved")]
+    for bug in ("differ", "fail"):
+        monkeypatch.setenv("BUG", bug)
+        reports += [project.run("--showlocals")]
+    reports += [project.record(mode="all")]
+    assert [report.ret for report in reports] == [0, 1, 1, 1, 1]
+    assert len(project.files()) == 4
+    assert "PLANTED" not in "".join(report.text for report in reports) + str(project.files())
+
+
+@pytest.mark.parametrize("command", ["show", "check", "diff"])
+def test_commands_find_secrets_in_old_cassettes_and_print_none(tmp_path, cli, command):
+    sample = exchange({"input": SECRETS["key"]}, SECRETS["stray key"], url=URL)
+    sample.request.headers["authorization"] = f"Bearer {SECRETS['key']}"
+    (old := tmp_path / "old.yaml").write_bytes(Cassette([sample]).encode(".yaml"))
+    Cassette([exchange({}, "Hi")]).save(clean := tmp_path / "clean.json")
+    result = cli(command, old, *([clean] if command == "diff" else []))
+    assert "PLANTED" not in result.output
+    assert ("secret at the authorization header" if command == "check" else "REDACTED") in result.output
+    assert cli("check", clean).exit_code == 0
