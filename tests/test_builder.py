@@ -184,6 +184,7 @@ def test_our_continuation_of_each_corpus_conversation_has_an_accepted_shape(conv
             if item["type"] in ("function_call", "custom_tool_call")
         ]
         body = build_request(model, [User("Hi"), made, *results, User("Go on")], origin=origin_of(row["url"]))
+        body |= {"store": False} if row["host"] == "chatgpt-codex" else {}
         for item, following in pairwise(body["input"]):
             if item.get("type") == "reasoning":
                 # With its blob, and before the issued item that it led to, under that item's id.

@@ -6,7 +6,10 @@ import subprocess
 import sys
 import time
 import zlib
+from pathlib import Path
 
+import cassetter
+import httpx
 import pytest
 import vcr
 import yaml
@@ -15,9 +18,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_parser import anything
 
-from respkit import Cassette, CassetteError, script
+from respkit import Cassette, CassetteError, script, use_cassette
 from respkit.cassette import Exchange, Request, Response
 from respkit.protocol import sse
+from respkit.review.transcript import transcript
 
 posix = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits and signals")
 
@@ -251,7 +255,6 @@ def test_all_corpus_cassettes_convert_both_ways(corpus_dir, tmp_path, cli):
 
 
 def test_stock_vcrpy_plays_a_converted_cassette(tmp_path, path, cli):
-    import httpx
 
     sample = exchange({}, "Héllo 😀 ")
     Cassette([sample]).save(path)
@@ -261,8 +264,6 @@ def test_stock_vcrpy_plays_a_converted_cassette(tmp_path, path, cli):
 
 
 def test_cassetters_yaml_is_read(tmp_path, upstream):
-    import cassetter
-    import httpx
 
     upstream.script(script.answer("Hi"), script.answer("Hi"), lambda *_: Response(200, {}, [b"\xff\x00"]))
     with cassetter.use_cassette(str(tmp_path / "c.yaml"), record_mode="all"):
@@ -284,3 +285,12 @@ def test_convert_leaves_sources_and_existing_files_alone(tmp_path, cli):
     assert "in the way" in cli("convert", source, source, "--force").output
     assert cli("convert", source, "--force").exit_code == 0
     assert source.read_bytes() == before
+
+
+def test_each_released_format_still_opens_and_judges():
+    stored = Path(__file__).with_name("formats") / "1.json"
+    with use_cassette(stored) as session:
+        for each in Cassette.load(stored).exchanges:
+            httpx.post(each.request.url, json=each.request.json)
+    assert [turn.answer for turn in session.turns] == ["", "It is 21 C in Paris.", "", "It is 21 C in Rome too."]
+    assert transcript(session.cassette().exchanges) == stored.with_suffix(".snap").read_text()

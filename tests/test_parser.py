@@ -40,7 +40,7 @@ def test_the_corpus_meets_each_expectation(corpus, size):
     rows = [row for row in corpus if row["expect"]]
     for row in rows:
         body = row["body"].encode()
-        turn = parse([body[at : at + size] for at in range(0, len(body), size)] if size else body)
+        turn = parse((body[at : at + size] for at in range(0, len(body), size)) if size else body)
         assert row["expect"] == {
             "text": turn.text,
             "function_calls": [
@@ -63,7 +63,8 @@ def test_a_listener_hears_all_the_text_of_the_corpus_once(corpus):
 def test_sse_follows_whatwg_byte_by_byte(newline):
     body = (
         (
-            '\ufeff: hi\n\nretry: 5\n\nevent: ping\n\ndata\n\n\nid: 1\ndata:{"type":\ndata: "response.output_text.delta",'
+            "\ufeff: hi\n\nretry: 5\n\nevent: ping\n\ndata\n\n\n"
+            'id: 1\ndata:{"type":\ndata: "response.output_text.delta",'
             '"delta":"a\u2028é"}\n\nevent: response.completed\ndata: {"response":{}}\n\ndata: [DONE]\n\n'
         )
         .encode()
@@ -222,7 +223,8 @@ def test_the_answer_has_no_commentary_and_unknown_items_are_kept():
     assert (turn.text, turn.answer, turn.items) == ("Looking. Done.", "Done.", items)
 
 
-KEYS = "type item part delta text arguments output_index item_id response output id call_id content summary usage status error".split()  # noqa: SIM905
+KEYS = ["type", "item", "part", "delta", "text", "arguments", "output_index", "item_id", "response", "output"]
+KEYS += ["id", "call_id", "content", "summary", "usage", "status", "error"]
 WORDS = [*grammar.DELTAS, *grammar.FINALS, *grammar.TERMINAL, *grammar.PARTS, *grammar.PART_ADDED, *grammar.ID_PREFIXES]
 anything = st.recursive(
     st.none() | st.integers(-1, 2) | st.sampled_from(["", "x", grammar.ADDED, grammar.DONE, *WORDS]),
@@ -238,7 +240,7 @@ events = st.builds(
 @given(st.lists(st.binary() | events.map(stream) | anything.map(lambda value: json.dumps(value).encode())))
 def test_only_our_own_errors_come_out(chunks):
     try:
-        turn = parse(chunks)
+        turn = parse(iter(chunks))
     except ProviderError as error:
         turn = error.turn
     assert isinstance(turn.text + turn.answer, str)

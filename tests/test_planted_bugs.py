@@ -12,7 +12,7 @@ PARSER = [
     ("sse", 'if pending and pending[-1].endswith(b"\\n"):', "if False:"),
     ("sse", 'return name, b"\\n".join(data)', 'return name, b"".join(data[-1:])'),
     ("sse", 'data.append(value.removeprefix(b" "))', "data.append(value[1:])"),
-    ("sse", "pending = self._pending", 'pending, chunk = self._pending, chunk.replace("\\u2028".encode(), b"\\n")'),
+    ("sse", "blocks = chunk.split(", 'blocks = chunk.replace("\\u2028".encode(), b"\\n").split('),
     ("sse", "if not isinstance(event, dict):", "if False:"),
     ("grammar", '"response.done": "completed",', ""),
     ("grammar", '"response.incomplete": "incomplete",', ""),
@@ -81,7 +81,8 @@ TESTS = """
     @pytest.mark.parametrize("copy", COPIES)
     @pytest.mark.respkit(watch=[get_weather], must_pass=["refusal", "cut_text"])
     def test_client(respkit_session, copy):
-        respkit_session.script(answer(reasoning(blob="done"), "Looking.", call("get_weather", city="Paris")), answer("It is 21 C."))
+        calling = answer(reasoning(blob="done"), "Looking.", call("get_weather", city="Paris"))
+        respkit_session.script(calling, answer("It is 21 C."))
         protocol = importlib.import_module(f"{copy}.protocol")
         client = importlib.import_module(f"{copy}.client").Client(protocol.Model("gpt-5", encrypted_reasoning=True))
         history = client.run("Weather?", [get_weather])

@@ -50,6 +50,17 @@ def test_a_changed_request_fails_with_a_short_diff_until_it_is_approved(recorded
     assert recorded.files()[CASSETTE] == before[CASSETTE]
 
 
+def test_an_edit_to_either_file_is_noticed(recorded):
+    snapshot, cassette = recorded.root / SNAPSHOT, recorded.root / CASSETTE
+    approved = snapshot.read_text()
+    snapshot.write_text(approved.replace("gpt-5", "gpt-4"))
+    recorded.run().assert_outcomes(failed=1)
+    snapshot.write_text(approved)
+    for file in (cassette, recorded.root / "agent.py"):
+        file.write_text(file.read_text().replace("gpt-5", "gpt-5.1"))
+    recorded.run().assert_outcomes(failed=1)
+
+
 def test_dropped_reasoning_fails_and_a_refusal_cannot_be_approved(recorded, monkeypatch):
     monkeypatch.setenv("BUG", "no ids")
     result = recorded.run()

@@ -263,7 +263,7 @@ def test_hosts_can_be_recorded_or_let_through(path, upstream):
 
 
 def test_recording_with_no_key_says_so(path):
-    with pytest.raises(ReplayError, match="no key for api.openai.com"), use_cassette(path, record="all"):
+    with pytest.raises(ReplayError, match=r"no key for api\.openai\.com"), use_cassette(path, record="all"):
         ask()
 
 

@@ -20,10 +20,10 @@ SAMPLE = exchange({}, reasoning("Think."), text("Héllo there", phase="final_ans
 def agrees(case):
     if case.expected.error:
         with pytest.raises(ProviderError) as caught:
-            parse(case.chunks)
+            parse(iter(case.chunks))
         assert type(caught.value) is case.expected.error
     else:
-        assert case.expected.differences(parse(case.chunks)) == {}
+        assert case.expected.differences(parse(iter(case.chunks))) == {}
 
 
 @settings(max_examples=int(os.environ.get("RESPKIT_STREAMS", 1500)))
@@ -50,7 +50,7 @@ def test_the_corpus_keeps_its_meaning_under_each_variation(corpus):
         original, before = Original(row["exchange"]), row["exchange"].turn
         for use in (Use(0, quirk.name, n) for quirk in quirks for n in quirk.sweep):
             if (altered := original.alter([use])).uses:
-                turn = parse(altered.response.chunks())
+                turn = parse(iter(altered.response.chunks()))
                 for name in ("text", "function_calls", "usage", "stop_reason"):
                     assert getattr(turn, name) == getattr(before, name), (row["source"], use)
                 checked += 1

@@ -1,5 +1,6 @@
 """Our own cassette format. docs/cassettes.md describes it."""
 
+import hashlib
 from base64 import b64encode
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ from respkit.cassette.traffic import Ending, Exchange, Request, Response
 from respkit.protocol.values import Json, as_dict, as_str, dumps, loads, try_loads
 
 VERSION = 1
+_EXCHANGES = b'\n "exchanges": '
 
 _Headers = dict[Annotated[str, Meta(pattern=r"^[a-z0-9_-]+\Z")], Annotated[str, Meta(pattern=r"^[ -~]*\Z")]]
 
@@ -101,14 +103,21 @@ def _check_version(version: int) -> None:
 
 def _frames(events: list[Raw]) -> list[bytes]:
     frames = []
-    for event in map(bytes, events):
-        if event[0] == 34:
-            frames.append(loads(event).encode())
-            continue
-        if 10 in event:
-            # A formatter has spread the event over several lines.
-            event = msgspec.json.format(event, indent=-1)
-        frames.append(b"event: %b\ndata: %b\n\n" % (_decode_name(event).type.encode(), event))
+    low = high = head = b""
+    for raw in events:
+        event = b"" + raw
+        # Reading the type is slow, and it is mostly the last event's. The range is a fast `startswith`.
+        if not low < event < high or 10 in event:
+            if event.startswith(b'"'):
+                frames.append(loads(event).encode())
+                continue
+            if 10 in event:
+                # A formatter has spread the event over several lines.
+                event = msgspec.json.format(event, indent=-1)
+            name = _decode_name(event).type
+            head, low = b"event: %b\ndata: " % name.encode(), b'{"type":' + dumps(name)
+            high = low + b"\xff"
+        frames.append(head + event + b"\n\n")
     return frames
 
 
@@ -126,6 +135,21 @@ def encode(exchanges: list[Exchange], scripted: bool, recorded_at: str) -> bytes
         entries.append(_object(({"teardown": b"true"} if exchange.teardown else {}) | entry, 2))
     fields = {key: dumps(value) for key, value in head.items() if value}
     return _object(fields | {"exchanges": _lines(b"[]", entries, 1)}, 0) + b"\n"
+
+
+def seal(data: bytes, snapshot: bytes) -> bytes:
+    """Note in a cassette that this snapshot was made from just these exchanges."""
+    head, mark, rest = data.partition(_EXCHANGES)
+    return head + _seal_line(rest, snapshot) + mark + rest if mark else data
+
+
+def is_sealed(data: bytes, snapshot: bytes) -> bool:
+    head, _, rest = data.partition(_EXCHANGES)
+    return head.endswith(_seal_line(rest, snapshot))
+
+
+def _seal_line(exchanges: bytes, snapshot: bytes) -> bytes:
+    return b'\n "seal": "%b",' % hashlib.sha256(exchanges + snapshot).hexdigest()[:16].encode()
 
 
 def _request(request: Request, number: int, packer: Packer) -> bytes:

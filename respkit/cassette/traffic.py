@@ -120,6 +120,8 @@ class Exchange:
     """Made after the test's body had ended, so not judged."""
     source: str = ""
     """The URL that gave the response, if it is replayed to a request for another."""
+    _twin: "Exchange | None" = field(default=None, init=False, repr=False, compare=False)
+    """One with the same response, so that it is parsed once however often it is played."""
 
     @property
     def strict(self) -> bool:
@@ -127,6 +129,8 @@ class Exchange:
 
     @cached_property
     def _read(self) -> tuple[Turn, Json, ProviderError | None]:
+        if self._twin:
+            return self._twin._read
         return read(self.response.body, origin_of(self.source or self.request.url))
 
     @property
@@ -155,7 +159,7 @@ class Exchange:
         differs = request.creates and stream != bool(self.request.fields.get("stream"))
         if differs and self.has_turn and self.turn.status not in UNFINISHED:
             response = Response.of(self.result, stream=stream)
-        answer = Exchange(request, response, source=self.request.url)
-        if response is self.response and "_read" in self.__dict__:
-            answer._read = self._read
+        answer = Exchange(request, response, self.teardown, self.source or self.request.url)
+        if response is self.response:
+            answer._twin = self
         return answer

@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 from respkit.checks.ledger import Issued, Ledger
-from respkit.checks.rules import OPENAI, REQUEST_RULES, Finding, Severity
+from respkit.checks.rules import OPENAI, REQUEST_RULES, Finding, Rule, Severity
 from respkit.protocol import Turn
 from respkit.protocol.grammar import input_items, kind_of
 from respkit.protocol.models import OPENAI_URL, is_loopback, origin_of
-from respkit.protocol.values import Json, as_dict, as_list, as_str, dicts
+from respkit.protocol.values import Json, as_dict, as_list, as_str, dicts, dumps
 
 _OPENAI_MODEL = re.compile(r"gpt-\d|o\d|chatgpt-|codex-")
 
@@ -26,6 +27,7 @@ class Context:
         self.on_server = bool(body.get("previous_response_id") or body.get("conversation"))
         self.previous = ledger.responses.get(as_str(body.get("previous_response_id")) or "none")
         self.tools = [(f"tools[{index}]", tool) for index, tool in enumerate(dicts(body.get("tools")))]
+        self.declared = dumps([body.get("tools"), body.get("text")])
         self.items = input_items(body)
         self.kinds = [kind_of(item) for item in self.items]
         self.traced: list[tuple[int, Json, Issued]] = [
@@ -61,9 +63,14 @@ def run_rules(body: Json, url: str, ledger: Ledger) -> list[Finding]:
     if _OPENAI_MODEL.match(context.model):
         elsewhere = "error" if is_loopback(origin) else "warning"
     findings = []
-    for rule in REQUEST_RULES.values():
-        here = not rule.hosts or origin in rule.hosts
-        if here or OPENAI[0] in rule.hosts:
-            for hit in rule.check(context):
-                findings.append(rule.finding(hit, "error" if here else elsewhere))
+    for rule, here in _rules_for(origin):
+        for hit in rule.check(context):
+            findings.append(rule.finding(hit, "error" if here else elsewhere))
     return findings
+
+
+@lru_cache(64)
+def _rules_for(origin: str) -> list[tuple[Rule, bool]]:
+    """Each rule that applies, and whether it is known to hold on this host."""
+    known = [(rule, not rule.hosts or origin in rule.hosts) for rule in REQUEST_RULES.values()]
+    return [(rule, here) for rule, here in known if here or OPENAI[0] in rule.hosts]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from respkit.checks.context import Context
 from respkit.checks.rules import Hit, Hits, rule
-from respkit.protocol.grammar import ANSWERS, ID_PREFIXES, open_calls
+from respkit.protocol.grammar import ANSWERS, ID_PREFIXES, RESULTS, open_calls
 from respkit.protocol.models import MAX_KEY_LENGTH
 from respkit.protocol.values import Json, as_str, dicts
 
@@ -39,7 +39,7 @@ def call_without_output(ctx: Context) -> Hits:
     """A call has no output. That includes the calls of the response named by `previous_response_id`."""
     waiting = open_calls(ctx.previous[1].items) if ctx.previous else []
     for kind, words in _CALLS.items():
-        answered = _call_ids(ctx, ANSWERS[kind])
+        answered = _call_ids(ctx, ANSWERS[kind]) if waiting or ctx.of(kind) else ()
         calls = [(f"input[{index}]", item) for index, item in ctx.of(kind)]
         for path, item in calls + [("input", item) for item in waiting if item.get("type") == kind]:
             if as_str(item.get("call_id")) not in answered:
@@ -49,7 +49,7 @@ def call_without_output(ctx: Context) -> Hits:
 @rule("error", "Keep each call with its output when you trim the history.")
 def output_without_call(ctx: Context) -> Hits:
     """An output has no call, in the input or on the server."""
-    if ctx.on_server:
+    if ctx.on_server or RESULTS.isdisjoint(ctx.kinds):
         return
     referenced = [ctx.sources.get(index) for index, _ in ctx.of("item_reference")]
     known = _call_ids(ctx, *ANSWERS) | {as_str(source.item.get("call_id")) for source in referenced if source}

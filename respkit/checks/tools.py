@@ -1,12 +1,13 @@
 """Rules on tools and on JSON schemas."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache, wraps
 from typing import Any, NamedTuple
 
 from respkit.checks.context import Context
 from respkit.checks.rules import Hit, Hits, rule
-from respkit.protocol.values import Json, as_dict, as_list, as_str
+from respkit.protocol.values import Json, as_dict, as_list, as_str, dicts, loads
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]+")
 
@@ -18,11 +19,21 @@ class _Schema(NamedTuple):
     strict: Any
 
 
-def _schemas(ctx: Context) -> Iterator[_Schema]:
-    for path, tool in ctx.tools:
+def _each_schema(check: Callable[[_Schema], Hits]) -> Callable[[Context], Hits]:
+    """An agent sends the same schemas in each request, so they are walked once."""
+
+    @lru_cache(32)
+    def hits(declared: bytes) -> list[Hit]:
+        return [hit for schema in _schemas(*loads(declared)) for hit in check(schema)]
+
+    return wraps(check)(lambda ctx: iter(hits(ctx.declared)))
+
+
+def _schemas(tools: Any, text: Any) -> Iterator[_Schema]:
+    for index, tool in enumerate(dicts(tools)):
         if tool.get("type") == "function" and (root := as_dict(tool.get("parameters"))):
-            yield _Schema(f"{path}.parameters", f"function '{tool.get('name')}'", root, tool.get("strict"))
-    form = as_dict(as_dict(ctx.body.get("text")).get("format"))
+            yield _Schema(f"tools[{index}].parameters", f"function '{tool.get('name')}'", root, tool.get("strict"))
+    form = as_dict(as_dict(text).get("format"))
     if root := as_dict(form.get("schema")):
         yield _Schema("text.format.schema", f"response_format '{form.get('name')}'", root, form.get("strict"))
 
@@ -80,19 +91,19 @@ def tool_choice_unknown(ctx: Context) -> Hits:
     "recorded",
     code="invalid_function_parameters",
 )
-def strict_schema(ctx: Context) -> Hits:
+@_each_schema
+def strict_schema(schema: _Schema) -> Hits:
     """A strict schema has an optional property, or an object that allows others."""
-    for schema in _schemas(ctx):
-        for place, node in _nodes(schema.root) if schema.strict else ():
-            start = f"Invalid schema for {schema.title}: In context={place},"
-            if missing := _optional(node):
-                yield Hit(
-                    schema.path,
-                    f"{start} 'required' is required to be supplied and to be an array including every key in "
-                    f"properties. Missing '{missing[0]}'.",
-                )
-            elif node.get("type") == "object" and node.get("additionalProperties") is not False:
-                yield Hit(schema.path, f"{start} 'additionalProperties' is required to be supplied and to be false.")
+    for place, node in _nodes(schema.root) if schema.strict else ():
+        start = f"Invalid schema for {schema.title}: In context={place},"
+        if missing := _optional(node):
+            yield Hit(
+                schema.path,
+                f"{start} 'required' is required to be supplied and to be an array including every key in "
+                f"properties. Missing '{missing[0]}'.",
+            )
+        elif node.get("type") == "object" and node.get("additionalProperties") is not False:
+            yield Hit(schema.path, f"{start} 'additionalProperties' is required to be supplied and to be false.")
 
 
 @rule(
@@ -100,28 +111,28 @@ def strict_schema(ctx: Context) -> Hits:
     "Make the root a plain object, and give each array its `items`.",
     code="invalid_function_parameters",
 )
-def schema_shape(ctx: Context) -> Hits:
+@_each_schema
+def schema_shape(schema: _Schema) -> Hits:
     """A schema's root is no plain object, or an array has no `items`. Certain only for strict schemas."""
-    for schema in _schemas(ctx):
-        start, root = f"Invalid schema for {schema.title}:", schema.root
-        problems = [
-            f"In context={place}, array schema missing items."
-            for place, node in _nodes(root)
-            if node.get("type") == "array" and "items" not in node
+    start, root = f"Invalid schema for {schema.title}:", schema.root
+    problems = [
+        f"In context={place}, array schema missing items."
+        for place, node in _nodes(root)
+        if node.get("type") == "array" and "items" not in node
+    ]
+    if root.get("type", "object") != "object" or root.keys() & {"oneOf", "anyOf", "allOf", "enum", "not"}:
+        problems += [
+            "schema must have type 'object' and not have 'oneOf'/'anyOf'/'allOf'/'enum'/'not' at the top level."
         ]
-        if root.get("type", "object") != "object" or root.keys() & {"oneOf", "anyOf", "allOf", "enum", "not"}:
-            problems += [
-                "schema must have type 'object' and not have 'oneOf'/'anyOf'/'allOf'/'enum'/'not' at the top level."
-            ]
-        for problem in problems:
-            yield Hit(schema.path, f"{start} {problem}", None if schema.strict else "warning")
-        if root.get("type") == "object" and "properties" not in root:
-            yield Hit(schema.path, f"{start} In context=(), object schema missing properties.", "warning")
+    for problem in problems:
+        yield Hit(schema.path, f"{start} {problem}", None if schema.strict else "warning")
+    if root.get("type") == "object" and "properties" not in root:
+        yield Hit(schema.path, f"{start} In context=(), object schema missing properties.", "warning")
 
 
 @rule("warning", "Set `strict: false`, or `strict: true` with optional values as nullable.")
-def strict_unset(ctx: Context) -> Hits:
+@_each_schema
+def strict_unset(schema: _Schema) -> Hits:
     """A tool with optional arguments leaves `strict` out. The API then makes it strict, and the model fills them in."""
-    for schema in _schemas(ctx):
-        if schema.strict is None and schema.path.startswith("tools") and (optional := _optional(schema.root)):
-            yield Hit(schema.path, f'The model will fill the optional `{optional[0]}` with "", 0 or false.')
+    if schema.strict is None and schema.path.startswith("tools") and (optional := _optional(schema.root)):
+        yield Hit(schema.path, f'The model will fill the optional `{optional[0]}` with "", 0 or false.')

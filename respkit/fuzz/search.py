@@ -47,15 +47,20 @@ class Result:
     out_of_time: bool = False
 
 
-def plans(uses: list[Use]) -> st.SearchStrategy[Plan]:
+class _Spent(BaseException):
+    """Hypothesis would take an ordinary exception for a failing example."""
+
+
+def plans(uses: list[Use], least: int = 0) -> st.SearchStrategy[Plan]:
     """Short lists of self-contained uses, so that shrinking drops one at a time."""
 
-    def varied(use: Use) -> st.SearchStrategy[Use]:
-        return st.integers(0, 99 if len(use.quirk.sweep) > 1 else 0).map(lambda n: use._replace(n=n))
+    def varied(use: Use, n: int) -> Use:
+        return use._replace(n=n) if len(use.quirk.sweep) > 1 else use
 
     if not uses:
         return st.just(())
-    return st.lists(st.sampled_from(uses).flatmap(varied), max_size=5).map(compatible)
+    each = st.builds(varied, st.sampled_from(uses), st.integers(0, 99))
+    return st.lists(each, min_size=least, max_size=5).map(compatible)
 
 
 @dataclass
@@ -135,25 +140,36 @@ class Search:
         return list(dict.fromkeys(use._replace(n=0) for use in uses if use.name not in failed))
 
     def _combine(self, uses: list[Use]) -> None:
-        def is_new(plan: Plan) -> bool:
-            verdict = self._verdict(plan) if plan else None
-            return verdict is not None and (verdict.title, verdict.cause) not in self._bugs
-
         goal = self._result.examples + self.options.examples
-        while uses and (left := goal - self._result.examples) > 0 and not self._result.out_of_time:
-            settings = hypothesis.settings(
-                max_examples=left,
-                database=None,
-                phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
-                verbosity=hypothesis.Verbosity.quiet,
-            )
-            try:
-                plan = hypothesis.find(plans(uses), is_new, settings=settings, random=random.Random(self.options.seed))
-            except NoSuchExample:
-                return
+        while uses and (plan := self._find(uses, goal)):
             if verdict := self._verdicts[plan]:
                 self._report(plan, verdict)
             uses = [use for use in uses if use.name != plan[-1].name]
+
+    def _find(self, uses: list[Use], goal: int) -> Plan:
+        """A shrunk plan that shows a new bug, or the empty one."""
+        shrinking = False
+
+        def is_new(plan: Plan) -> bool:
+            nonlocal shrinking
+            if not shrinking and (self._result.examples >= goal or self._result.out_of_time):
+                raise _Spent
+            verdict = self._verdict(plan) if plan else None
+            found = verdict is not None and (verdict.title, verdict.cause) not in self._bugs
+            shrinking = shrinking or found
+            return found
+
+        # Hypothesis draws some plans twice, and those do not count towards the goal.
+        settings = hypothesis.settings(
+            max_examples=10 * self.options.examples + 1,
+            database=None,
+            phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
+            verbosity=hypothesis.Verbosity.quiet,
+        )
+        try:
+            return hypothesis.find(plans(uses, 2), is_new, settings=settings, random=random.Random(self.options.seed))
+        except (NoSuchExample, _Spent):
+            return ()
 
     def _verdict(self, plan: Plan) -> Verdict | None:
         if plan not in self._verdicts:
@@ -162,7 +178,7 @@ class Search:
                 return None
             run = self._play(plan)
             verdict = self._judge(run)
-            self._verdicts[plan] = verdict and verdict._replace(did=run.session.scrubber.text(verdict.did))
+            self._verdicts[plan] = verdict and verdict._replace(did=run.session.hide(verdict.did))
             self._result.examples += 1
             self.progress(self._result)
         return self._verdicts[plan]

@@ -70,9 +70,7 @@ class FuzzSession(Session):
     def _play(self, request: Request) -> Playback:
         if change := self._retry_of(request):
             change.retried = True
-            exchange = change.untouched.answering(self.scrubber.request(request))
-            exchange.source = change.untouched.source
-            return Playback(request, exchange, change.step.index, True)
+            return Playback(request, change.untouched.answering(request), change.step.index, True)
         try:
             step = super()._play(request)
         except ReplayError:

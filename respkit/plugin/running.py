@@ -196,12 +196,10 @@ class Runner:
 
 def _scrub(report: pytest.TestReport, session: Session) -> None:
     """A traceback shows arguments, and an API's error can quote the key."""
-    for step in session.steps:
-        session.scrubber.request(step.sent)
     text = report.longreprtext
-    if (clean := session.scrubber.text(text)) != text:
+    if (clean := session.hide(text)) != text:
         report.longrepr = clean
-    report.sections = [(title, session.scrubber.text(content)) for title, content in report.sections]
+    report.sections = [(title, session.hide(content)) for title, content in report.sections]
 
 
 @contextmanager

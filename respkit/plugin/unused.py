@@ -36,8 +36,9 @@ def find_unused(config: pytest.Config, ours: list[pytest.Item], items: list[pyte
     folders = {module_folder(config, module) for module in modules}
     shared = config.getini("respkit_cassette_dir")
     roots = {config.rootpath / shared} if shared else {folder.parent for folder in folders}
-    used = files.opened | {files.stem(own_cassette(item)) for item in ours}
+    used = set(files.opened)
     for item in ours:
+        used.add(files.stem(own_cassette(item)))
         if any(marker.args or "cassette" in marker.kwargs for marker in item.iter_markers("respkit")):
             used.add(files.stem(Marks(item).cassette))
     candidates = []

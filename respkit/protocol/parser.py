@@ -1,7 +1,10 @@
 """One parser for streams and JSON bodies."""
 
 from codecs import BOM_UTF8
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
 
 from respkit.protocol import grammar, sse
 from respkit.protocol.assembly import Assembly, Slot
@@ -9,6 +12,16 @@ from respkit.protocol.errors import ProviderError, StreamEnded, read_error
 from respkit.protocol.grammar import DELTAS, FINALS, PARTS, REFUSAL, TERMINAL, Channel
 from respkit.protocol.turn import Delta, StopReason, Turn, Usage
 from respkit.protocol.values import Json, as_dict, as_str, brief, dicts, try_loads
+
+
+class _Piece(msgspec.Struct, gc=False):
+    type: str
+    output_index: Any = None
+    item_id: Any = None
+    delta: str = ""
+
+
+_decode_piece = msgspec.json.Decoder(_Piece).decode
 
 
 class Parser:
@@ -24,6 +37,7 @@ class Parser:
         self._body: list[bytes] | None = None
         self._items = Assembly()
         self._deltas: list[Delta] = []
+        self._run: Callable[[bytes], Delta | None] | None = None
         self._error: Json | None = None
         self._turn: Turn | None = None
 
@@ -34,21 +48,22 @@ class Parser:
     def feed(self, chunk: bytes | str) -> list[Delta]:
         if isinstance(chunk, str):
             chunk = chunk.encode(errors="replace")
-        if self._decoder is None and self._body is None:
-            chunk = self._start(chunk)
-        if self._body is not None:
-            self._body.append(chunk)
-        elif self._decoder and not self.done:
-            for block in self._decoder.feed(chunk):
-                if (event := sse.read_block(block)) is not None:
-                    self._take(event)
-                    if self.done:
-                        break
-        deltas, self._deltas = self._deltas, []
+        if self._decoder is None:
+            if self._body is None:
+                chunk = self._start(chunk)
+            if self._body is not None:
+                self._body.append(chunk)
+        deltas = self._deltas = []
+        for block in self._decoder.feed(chunk) if self._decoder and not self.done else ():
+            if self._run and (delta := self._run(block)):
+                deltas.append(delta)
+            elif self._take_block(block):
+                break
         return deltas
 
     def close(self) -> Turn:
         """The finished turn. Raises a `ProviderError`, which holds the partial one, if there is none."""
+        self._deltas = []
         if self._body is not None and not self.done:
             self._take_body(as_dict(try_loads(b"".join(self._body).decode(errors="replace"))))
         turn = self._turn or self._settle([])
@@ -79,7 +94,35 @@ class Parser:
         self._head = content[:200]
         return content
 
-    def _take(self, event: Json) -> None:
+    def _take_block(self, block: bytes) -> bool:
+        self._run = None
+        if (event := sse.read_block(block)) is not None:
+            self._take(event, block)
+        return self.done
+
+    def _follow(self, first: Json, block: bytes, slot: Slot, channel: Channel) -> Callable[[bytes], Delta | None]:
+        """Most of a stream is runs of deltas for one item. This takes the rest of a run in half the time."""
+        head = block[: block.find(b"{")]
+        place = _Piece(first["type"], first.get("output_index"), first.get("item_id"))
+        part, sent = slot.buffers[channel].parts[-1].append, slot.buffers[channel].sent.append
+        kind, number, skip = channel.kind, slot.number, len(head)
+
+        def take(block: bytes) -> Delta | None:
+            data = block[skip:]
+            try:
+                piece = _decode_piece(data)
+            except (ValueError, RecursionError):
+                return None
+            text, piece.delta = piece.delta, ""
+            if not text or piece != place or block[:skip] != head or 10 in data:
+                return None
+            part(text)
+            sent(text)
+            return Delta(kind, text, number)
+
+        return take
+
+    def _take(self, event: Json, block: bytes) -> None:
         kind = event["type"]
         if channel := DELTAS.get(kind):
             text = event.get("delta")
@@ -87,7 +130,8 @@ class Parser:
                 slot = self._slot(channel, event)
                 if not slot.done:
                     slot.buffers[channel].add(text)
-                    self._deltas.append(Delta(channel.kind, text, slot.number))
+                    self._tell(slot, channel, text)
+                    self._run = self._follow(event, block, slot, channel)
         elif channel := FINALS.get(kind):
             slot = self._slot(channel, event)
             self._tell(slot, channel, slot.buffers[channel].close_part(as_str(event.get(channel.field))))
@@ -189,6 +233,8 @@ def _stop(turn: Turn, details: Json) -> tuple[StopReason, str | None]:
 def parse(source: bytes | str | Iterable[bytes], *, origin: str = "openai") -> Turn:
     """Parse a whole stream or JSON body. `origin` names the API that answered."""
     parser = Parser(origin=origin)
+    if isinstance(source, list | tuple):
+        source = b"".join(source)
     for chunk in [source] if isinstance(source, bytes | str) else source:
         parser.feed(chunk)
         if parser.done:

@@ -17,6 +17,12 @@ class Decoder:
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
+        if not (self._pending or self._after_cr or 13 in chunk):
+            # The usual case: nothing is held back, and lines end in LF.
+            blocks = chunk.split(b"\n\n")
+            if rest := blocks.pop():
+                self._pending.append(rest)
+            return blocks
         if not chunk:
             return []
         if self._after_cr:

@@ -68,7 +68,7 @@ class Log:
 
     def __call__(self, request: Request, result: Playback | Recording | Exception) -> None:
         session = self._session
-        line = session.scrubber.text(f"{request.method} {request.parts.path}")
+        line = session.hide(f"{request.method} {request.parts.path}")
         if isinstance(result, Exception):
             self.problems += 1
             self._write(f"{line} refused: {result}")
@@ -82,5 +82,5 @@ class Log:
         elif not result.exact and result.exchange.strict and not self._quiet:
             self.problems += 1
             recorded = session.recorded.exchanges[result.index]
-            change = difference([recorded], [result.exchange], session.mask)
-            self._write(session.scrubber.text(f"It differs from recorded request {result.index + 1}:\n{change}"))
+            change = difference([recorded], [recorded.answering(session.scrubber.request(request))], session.mask)
+            self._write(session.hide(f"It differs from recorded request {result.index + 1}:\n{change}"))

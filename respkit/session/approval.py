@@ -5,8 +5,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from respkit.cassette import Cassette, CassetteError, Exchange, files
-from respkit.cassette.scrub import Scrubber
+from respkit.cassette import Cassette, CassetteError, Exchange, files, native
 from respkit.review.diff import diff, shorten
 from respkit.review.mask import Mask
 from respkit.review.snapshot import read_snapshot
@@ -30,15 +29,19 @@ class Approval:
         self.wrote: list[str] = []
 
     def judge(
-        self, sent: Callable[[], list[Exchange]], recorded: Cassette | None, scrubber: Scrubber, unplayed: int
+        self, sent: Callable[[], list[Exchange]], recorded: Cassette | None, as_recorded: bool, unplayed: int
     ) -> str:
-        """What changed, or nothing. `recorded` is None if the requests are just the recorded ones."""
+        """What changed, or nothing. A script has no `recorded` cassette."""
+        if as_recorded:
+            recorded = None
         settings = self._settings
         writes = settings.update or (settings.record != "none" and not self._exists and not recorded)
         if not (self._exists or recorded or (writes and self._wanted)):
             return ""
+        if as_recorded and self._exists and not writes and self._is_sealed():
+            return ""
         exchanges = sent()
-        text = scrubber.text(transcript(exchanges, settings.mask))
+        text = transcript(exchanges, settings.mask)
         if writes:
             self._approved = text if exchanges or self._exists or recorded else None
             return ""
@@ -58,6 +61,8 @@ class Approval:
         return f"the requests differ from the {basis}.{left}\n{lines}\n{mend}"
 
     def save(self, cassette: Cassette | None, passed: bool) -> list[str]:
+        if cassette is None and self._approved is None:
+            return []
         writing = {self._cassette: cassette.encode(self._cassette.suffix)} if cassette else {}
         aside = self._cassette.with_name(f"{self._cassette.stem}.failed{self._cassette.suffix}")
         if not passed:
@@ -65,6 +70,8 @@ class Approval:
         text = transcript(cassette.exchanges, self._settings.mask) if cassette and self._wanted else self._approved
         if text is not None and not self._holds(text):
             writing[self._snapshot] = text.encode()
+        if cassette and text is not None:
+            writing[self._cassette] = native.seal(writing[self._cassette], text.encode())
         try:
             files.write_files(writing)
         except CassetteError as error:
@@ -74,6 +81,12 @@ class Approval:
         if cassette:
             aside.unlink(missing_ok=True)
         return []
+
+    def _is_sealed(self) -> bool:
+        """If neither file has changed since they were written together, the recorded requests are approved."""
+        return os.path.exists(self._cassette) and native.is_sealed(
+            *map(files.read_bytes, (self._cassette, self._snapshot))
+        )
 
     def _holds(self, text: str) -> bool:
         try:

@@ -63,6 +63,7 @@ class Session:
                 mend = error.mend.replace("record it again", self._again)
                 self.failure = CassetteError(path, error.cause, mend)
         self._standing: list[list[Answer] | None] = []
+        self._learned = 0
         self._reset()
 
     @property
@@ -94,6 +95,13 @@ class Session:
         """The traffic so far, scrubbed."""
         return Cassette(self._exchanges(), scripted=not self._is_recording()).scrubbed(self.scrubber)
 
+    def hide(self, text: str) -> str:
+        """Text for a report, without the secrets that any request so far has carried."""
+        for step in self.steps[self._learned :]:
+            self.scrubber.request(step.sent)
+        self._learned = len(self.steps)
+        return self.scrubber.text(text)
+
     def rewind(self) -> None:
         """Start again from the first exchange. What was just recorded is now replayed."""
         if self._is_recording() and self.steps and not self.settings.live:
@@ -109,7 +117,7 @@ class Session:
     def _reset(self) -> None:
         self.steps = []
         self._unlisted: list[Playback | Recording] = []
-        self._scripted = 0
+        self._scripted = self._learned = 0
         self._ledger = Ledger()
         self.router = Router(self.recorded.exchanges, self.mask, self.settings.lenient)
 
@@ -194,7 +202,7 @@ class Session:
 
     def _error(self, message: str) -> ReplayError:
         where = "" if self.settings.live or self._script is not None else f"{shown(self.path)}: "
-        return ReplayError(printable(self.scrubber.text(where + message)))
+        return ReplayError(printable(self.hide(where + message)))
 
     def _record(self, request: Request) -> Recording:
         self.scrubber.learn_headers(request.headers)
@@ -211,17 +219,18 @@ class Session:
             self.settings.budget.charge(exchange)
 
     def _play(self, request: Request) -> Playback:
-        clean = self.scrubber.request(request)
         if self._script is not None and request.route:
             if self._scripted == len(self._script):
                 self.fail(f"The script has {self._scripted} answers, and the client sent one more request.")
             self._scripted += 1
-            exchange = Exchange(clean, self._script[self._scripted - 1](request, self._scripted), self.tearing_down)
+            exchange = Exchange(request, self._script[self._scripted - 1](request, self._scripted), self.tearing_down)
             return Playback(request, exchange, self._scripted - 1, True)
+        # A request that is just like a recorded one needs no scrubbing to be found.
+        clean = request if self.router.is_next(request) else self.scrubber.request(request)
         found = self.router.take(clean)
         if found is None:
             self.fail(self._miss(clean))
-        exchange = self.recorded.exchanges[found[0]].answering(clean)
+        exchange = self.recorded.exchanges[found[0]].answering(request)
         exchange.teardown = self.tearing_down
         self.on_play(found[0])
         return Playback(request, exchange, *found)
@@ -256,9 +265,7 @@ class Session:
             findings = excuse(findings, findings)
         elif any(finding.severity == "error" for finding in findings):
             findings = excuse(findings, self._evidence(step, url, findings))
-        step.findings = [
-            replace(f, message=self.scrubber.text(f.message)) for f in apply_levels(findings, self.settings.rules)
-        ]
+        step.findings = [replace(f, message=self.hide(f.message)) for f in apply_levels(findings, self.settings.rules)]
         if errors := [finding for finding in step.findings if finding.severity == "error"]:
             lines = "\n".join(map(str, errors[:5]))
             self.fail(
@@ -286,5 +293,11 @@ class Session:
             return f"The script has {len(self._script)} answers, but the client asked for {self._scripted}."
         exact = all(getattr(step, "exact", True) or not step.exchange.strict for step in self.steps)
         unplayed = sum(self.recorded.exchanges[index].strict for index in self.router.unplayed)
-        recorded = None if self._script is not None or (exact and not unplayed) else self.recorded
-        return self.approval.judge(self._exchanges, recorded, self.scrubber, unplayed if recorded else 0)
+        if self._script is not None:
+            return self.approval.judge(self._clean_exchanges, None, False, 0)
+        return self.approval.judge(self._clean_exchanges, self.recorded, exact and not unplayed, unplayed)
+
+    def _clean_exchanges(self) -> list[Exchange]:
+        """Recorded answers are clean already, so only the requests are scrubbed."""
+        self.hide("")
+        return [exchange.answering(self.scrubber.request(exchange.request)) for exchange in self._exchanges()]

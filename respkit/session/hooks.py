@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache, partial
 from types import ModuleType
 from typing import Any
@@ -75,18 +75,17 @@ def _key_variables(session: Session) -> tuple[str, ...]:
 
 @contextmanager
 def dummy_keys(names: tuple[str, ...] = KEY_VARIABLES) -> Iterator[None]:
-    with ExitStack() as stack:
-        for name in names:
-            if not (before := os.environ.get(name)):
-                os.environ[name] = DUMMY_KEY
-                stack.callback(_restore_key, name, before)
+    unset = {name: before for name in names if not (before := os.environ.get(name))}
+    for name in unset:
+        os.environ[name] = DUMMY_KEY
+    try:
         yield
-
-
-def _restore_key(name: str, before: str | None) -> None:
-    if os.environ.get(name) == DUMMY_KEY:
-        del os.environ[name]
-        os.environ.update({} if before is None else {name: before})
+    finally:
+        for name, before in unset.items():
+            if os.environ.get(name) == DUMMY_KEY:
+                del os.environ[name]
+                if before is not None:
+                    os.environ[name] = before
 
 
 @cache

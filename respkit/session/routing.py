@@ -81,6 +81,9 @@ class Router:
         self.unplayed.discard(chosen)
         return chosen, exact
 
+    def is_next(self, request: Request) -> bool:
+        return bool(self.unplayed) and self._same(Probe(request, self._mask), min(self.unplayed))
+
     def expects(self, request: Request) -> bool:
         probe = Probe(request, self._mask)
         return any(index in self.unplayed and self._same(probe, index) for index in self.on_route(request))

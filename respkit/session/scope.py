@@ -44,6 +44,6 @@ class Scope:
 
 
 def _listed(request: Request, patterns: list[str]) -> bool:
-    return any(
+    return bool(patterns) and any(
         fnmatch(request.host, each) or fnmatch(f"{request.host}:{request.parts.port}", each) for each in patterns
     )

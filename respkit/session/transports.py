@@ -68,7 +68,7 @@ class _Call:
         session = active.current()
         if session is None:
             return None
-        head = Request(request.method, str(request.url), dict(request.headers.items()))
+        head = Request(request.method, str(request.url), _headers(request))
         return cls(session, request, head) if session.wants(head) else None
 
     def begin(self, body: bytes) -> Playback | Recording:
@@ -112,6 +112,10 @@ class _Call:
         except Exception as error:
             step.end("stalled" if "Timeout" in type(error).__name__ else "dropped")
             raise
+
+
+def _headers(request: Any) -> dict[str, str]:
+    return {name.decode().lower(): value.decode("latin-1") for name, value in request.headers.raw}
 
 
 class _Played:
