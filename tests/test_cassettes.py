@@ -80,12 +80,13 @@ def test_a_sliding_window_is_stored_once(path):
     "resave",
     [
         lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\r"),
         lambda data: b"\xef\xbb\xbf" + data,
         lambda data: json.dumps(json.loads(data), indent=2, sort_keys=True).encode(),
         lambda data: json.dumps(json.loads(data), separators=(",", ":")).encode(),
         lambda data: data.rstrip(),
     ],
-    ids=["crlf", "bom", "sorted and indented", "minified", "no final newline"],
+    ids=["crlf", "cr", "bom", "sorted and indented", "minified", "no final newline"],
 )
 def test_a_file_as_tools_save_it_replays_the_same_events(path, resave):
     exchanges = [*tool_loop(3), exchange({"stream": False}, "Héllo"), exchange({}, "Hi", quirks=["crlf"])]

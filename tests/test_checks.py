@@ -55,7 +55,7 @@ def judged(conversations):
     for rows in conversations:
         history = []
         for row in rows:
-            if row["request"] and row["exchange"].request.creates:
+            if row["request"] is not None:
                 yield row, [check_request(row["request"], url=row["url"], history=each) for each in ((), history)]
             if row["exchange"].has_turn:
                 history.append((row["request"], row["exchange"].turn))
@@ -63,7 +63,7 @@ def judged(conversations):
 
 def test_no_accepted_request_of_the_corpus_gets_an_error(conversations):
     accepted = [findings for row, findings in judged(conversations) if row["status"] == 200]
-    assert len(accepted) > 1500
+    assert len(accepted) == 1534
     assert [f for both in accepted for findings in both for f in findings if f.severity == "error"] == []
     warnings = Counter(f.rule for _, findings in accepted for f in findings if f.severity == "warning")
     print(len(accepted), warnings)

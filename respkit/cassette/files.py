@@ -48,7 +48,7 @@ def read_bytes(path: Path) -> bytes:
         raise CassetteError(path, (error.strerror or "cannot be read").lower()) from None
     if data.startswith(b"version https://git-lfs"):
         raise CassetteError(path, "this is a Git LFS pointer, not the file itself", "Run `git lfs pull`.")
-    return data.replace(b"\r\n", b"\n") if b"\r" in data else data
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
 def refuse_conflict(path: Path, data: bytes) -> None:

@@ -54,7 +54,7 @@ class Cassette:
             # Editors strip the blank line that ends the last event.
             response = Response.from_body(200, {}, data.rstrip() + b"\n\n")
             return cls([Exchange(Request("POST", f"{OPENAI_URL}/responses"), response)], recorded_at="")
-        if re.match(rb"\s*\{", data) and (loaded := native.decode(data)):
+        if (re.match(rb"\s*\{", data) or b'"respkit":' in data[:200]) and (loaded := native.decode(data)):
             return cls(*loaded)
         # Importing vcrpy is slow.
         from respkit.cassette import vcrpy
