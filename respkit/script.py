@@ -16,7 +16,7 @@ from respkit.fuzz.plan import Original, read_plan
 from respkit.protocol import Usage
 from respkit.protocol.errors import error_body
 from respkit.protocol.grammar import ID_PREFIXES, REFUSAL, SUMMARY, TEXT
-from respkit.protocol.values import Json, dumps
+from respkit.protocol.values import Json, dumps, listed
 from respkit.session.engine import Answer
 
 __all__ = ["answer", "call", "error", "reasoning", "refusal", "text"]
@@ -44,7 +44,7 @@ def call(name: str, arguments: Json | str | None = None, /, **keywords: Any) -> 
 
 def answer(*items: Json | str, usage: Usage | None = None, quirks: Iterable[str] = ()) -> Answer:
     """A response, streamed if the request asks for that. A quirk is `name` or `name@number`."""
-    uses = [use for name in ([quirks] if isinstance(quirks, str) else quirks) for use in read_plan(name)]
+    uses = [use for name in listed(quirks) for use in read_plan(name)]
 
     def respond(request: Request, number: int) -> Response:
         response = Response.of(build(items, request.fields, number, usage), stream=bool(request.fields.get("stream")))

@@ -35,7 +35,7 @@ def test_each_corpus_body_survives_byte_for_byte(conversations, path):
         for before, after in zip(cassette.exchanges, cassette.scrubbed().exchanges, strict=True):
             if after.response.body != before.response.body:
                 scrubbed += 1
-                assert b'"REDACTED"' in after.response.body
+                assert b'"REDACTED' in after.response.body
                 assert after.turn.items == before.turn.items
     assert scrubbed < 60
 
@@ -100,7 +100,7 @@ def test_a_file_as_tools_save_it_replays_the_same_events(path, resave):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda data: b"", "empty"),
+        (lambda data: b"", "the file is empty"),
         (lambda data: data[:900], "damaged.*truncated.*git checkout"),
         (lambda data: data.replace(b'"respkit": 1', b'"respkit": 2, "x": 1'), "format 2.*pip install --upgrade"),
         (lambda data: b'{"respkit": 7}', "format 7"),

@@ -62,7 +62,7 @@ def test_no_echo_reaches_the_file_and_the_request_still_matches(path, upstream):
     with use_cassette(path):
         heard = "".join(delta.text for delta in Parser().feed(send(upstream.url).content) if delta.kind == "text")
         send(upstream.url)
-    assert heard == " ".join(["REDACTED"] * len(SECRETS))
+    assert heard == " ".join(value if name == "user" else "REDACTED" for name, value in SECRETS.items())
 
 
 def test_blobs_schemas_and_short_keys_are_never_altered(path):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from respkit.protocol.values import printable
 
+YAML = (".yaml", ".yml")
 MAX_BYTES = 256 * 2**20
 TOO_LARGE = f"is over the limit of {MAX_BYTES >> 20} MiB"
 _CONFLICT = re.compile(rb"^<{7}(?: |$)", re.M)
@@ -90,6 +91,14 @@ def portable_name(name: str, *, mark: bool = False) -> str:
     if safe == name and not mark:
         return name
     return f"{safe}-{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:10]}"
+
+
+def set_aside_path(cassette: Path) -> Path:
+    return cassette.with_suffix(f".failed{cassette.suffix}")
+
+
+def is_set_aside(path: Path) -> bool:
+    return path.stem.endswith(".failed")
 
 
 def snapshot_path(cassette: Path) -> Path:

@@ -9,7 +9,7 @@ from msgspec import Meta, Raw, Struct
 
 from respkit.cassette.repeats import Packer, Unpacker
 from respkit.cassette.traffic import Ending, Exchange, Request, Response
-from respkit.protocol.values import Json, as_dict, as_str, dumps, loads, try_loads
+from respkit.protocol.values import Json, as_dict, as_str, dumps, is_json, loads
 
 VERSION = 1
 _EXCHANGES = b'\n "exchanges": '
@@ -170,7 +170,7 @@ def _response(response: Response) -> bytes:
     value = body.rstrip()
     if response.streamed and _is_text(body):
         fields["events"] = _lines(b"[]", [_event(frame) for frame in response.frames], 4)
-    elif value.startswith(b"{") and b"\r" not in value and try_loads(value) is not None:
+    elif value.startswith(b"{") and b"\r" not in value and is_json(value):
         fields |= {"json": value} | _opaque(body[len(value) :])
     else:
         fields |= _opaque(body)
@@ -180,7 +180,7 @@ def _response(response: Response) -> bytes:
 def _event(frame: bytes) -> bytes:
     """The server's own JSON if the frame can be rebuilt from it, else the frame as a string."""
     data = frame.partition(b"\ndata: ")[2].strip()
-    named = isinstance(as_dict(try_loads(data)).get("type"), str)
+    named = is_json(data) and isinstance(as_dict(loads(data)).get("type"), str)
     return data if named and b"\r" not in data and _frames([Raw(data)]) == [frame] else dumps(frame.decode())
 
 

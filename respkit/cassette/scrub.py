@@ -6,6 +6,7 @@ and wherever else it is echoed.
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
@@ -13,7 +14,7 @@ from urllib.parse import quote, unquote
 
 from respkit.cassette.traffic import Exchange, Request, Response
 from respkit.protocol import sse
-from respkit.protocol.values import Json, as_str, dicts, dumps, try_loads
+from respkit.protocol.values import Json, as_dict, as_str, clone, dicts, dumps, try_loads
 
 REDACTED = "REDACTED"
 # Local keys are words like `test`, whose echoes are no echoes.
@@ -25,7 +26,8 @@ _KEPT_HEADER = re.compile(
 )
 _SECRET_HEADER = re.compile(r"authorization|(?<!idempotency-)key|token(?!s)|secret|cookie|organization|project|account")
 _TOKENS = ("access_token", "refresh_token", "id_token", "client_secret", "api_key", "authorization")
-_IDENTITIES = ("user", "safety_identifier")
+# These are no credentials, and a tool call may well hold one. So each has a mark that replay can fill in again.
+_IDENTITIES = {"user": "REDACTED_USER", "safety_identifier": "REDACTED_SAFETY_IDENTIFIER"}
 _SCHEMAS = ("parameters", "schema", "input_schema", "output_schema")
 _URL_SECRET = re.compile(
     r"(://)([^/?#@\s]+)(?=@)"
@@ -35,10 +37,10 @@ _URL_SECRET = re.compile(
 # A digit and a capital tell a real key or id from prose such as "org-chart-for-the-new-team".
 _SHAPED = re.compile(
     r"(?<![\w-])((?:sk-(?=[\w-]*\d)(?=[\w-]*[A-Z])[\w-]{20,300}|(?:org-|proj_)(?=\w*[A-Z\d])[A-Za-z\d]{20,40}))"
-    r'|"(?:access_token|refresh_token|id_token|client_secret)"\s*:\s*"([^"\\]{16,})"',
+    r'|"(?:access_token|refresh_token|id_token|client_secret|authorization)"\s*:\s*"([^"\\]{16,})"',
     re.A,
 )
-_SHAPE_HINTS = ("sk-", "org-", "proj_", "_token", "client_secret")
+_SHAPE_HINTS = ("sk-", "org-", "proj_", "_token", "client_secret", "authorization")
 _HINTS = tuple(
     hint.encode()
     for hint in (
@@ -54,11 +56,21 @@ _HINTS = tuple(
 )
 
 
+def restore_identities(response: Response, request: Request) -> Response:
+    """Put the `user` that this request carries where the recorded response echoed its own."""
+    for name, mark in _IDENTITIES.items():
+        if value := as_str(request.fields.get(name)):
+            frames = [frame.replace(mark.encode(), dumps(value)[1:-1]) for frame in response.frames]
+            response = response if frames == response.frames else replace(response, frames=frames)
+    return response
+
+
 class Scrubber:
     def __init__(self) -> None:
         self.found: dict[str, str] = {}
         """Each secret, with the place where it was first seen."""
-        self._echoes: list[str] = []
+        self._echoes: dict[str, str] = {}
+        """What to replace, longest first, and with what."""
 
     def exchanges(self, exchanges: list[Exchange]) -> list[Exchange]:
         known = None
@@ -71,12 +83,13 @@ class Scrubber:
             clean = [Exchange(self.request(e.request), self.response(e.response), e.teardown) for e in exchanges]
         return clean
 
-    def learn(self, value: str, place: str) -> None:
+    def learn(self, value: str, place: str, mark: str = REDACTED) -> None:
         if value in self.found or REDACTED in value:
             return
         self.found[value] = place
         if len(value) >= MIN_ECHO or (len(value) >= 8 and value.startswith(("org-", "proj_"))):
-            self._echoes = sorted({*self._echoes, value, quote(value, safe="")}, key=len, reverse=True)
+            echoes = self._echoes | {value: mark, quote(value, safe=""): mark}
+            self._echoes = {echo: echoes[echo] for echo in sorted(echoes, key=len, reverse=True)}
 
     def learn_headers(self, headers: dict[str, str]) -> None:
         for name, value in headers.items():
@@ -88,10 +101,24 @@ class Scrubber:
                 for each in values:
                     self.learn(each, f"the {name} header")
 
+    def learn_redacted(self, sent: Any, recorded: Any) -> None:
+        """What stands where a recording has REDACTED is the secret, which only a response may have shown then."""
+        if isinstance(sent, dict) and isinstance(recorded, dict):
+            sent, recorded = [sent.get(key) for key in recorded], list(recorded.values())
+        if isinstance(sent, list) and isinstance(recorded, list):
+            for pair in zip(sent, recorded, strict=False):
+                if pair[0] != pair[1]:
+                    self.learn_redacted(*pair)
+        elif isinstance(sent, str) and isinstance(recorded, str) and REDACTED in recorded:
+            before, _, after = recorded.partition(REDACTED)
+            following = re.escape(after.partition(REDACTED)[0]) or "$"
+            if found := re.match(rf"{re.escape(before)}(\S+?){following}", sent):
+                self.learn(found[1], "a request, where its recording is redacted")
+
     def text(self, text: str) -> str:
         self._learn_shapes(text)
-        for secret in self._echoes:
-            text = text.replace(secret, REDACTED)
+        for secret, mark in self._echoes.items():
+            text = text.replace(secret, mark)
         return text
 
     def request(self, request: Request) -> Request:
@@ -163,10 +190,13 @@ class Scrubber:
 
     def _known_fields(self, value: Json, key: str) -> Json:
         def hide(secret: Any, name: str) -> str:
-            self.learn(as_str(secret).rpartition(" ")[2], f"the `{name}` field")
-            return REDACTED
+            mark = _IDENTITIES.get(name, REDACTED)
+            self.learn(
+                secret if name in _IDENTITIES else as_str(secret).rpartition(" ")[2], f"the `{name}` field", mark
+            )
+            return mark
 
-        names = _TOKENS + _IDENTITIES if key in ("", "response") or "model" in value else _TOKENS
+        names = (*_TOKENS, *_IDENTITIES) if key in ("", "response") or "model" in value else _TOKENS
         hidden: Json = {name: hide(value[name], name) for name in names if as_str(value.get(name))}
         if value.get("type") == "mcp" and isinstance(value.get("headers"), dict):
             plain = ("accept", "content-type", "user-agent")
@@ -180,18 +210,23 @@ class Scrubber:
 
     def _stream(self, frames: list[bytes]) -> list[bytes]:
         events = [next(iter(sse.events(frame)), None) for frame in frames]
-        clean = [self._walk(event) if event and self._suspect(dumps(event)) else event for event in events]
-        runs: dict[bytes, list[int]] = defaultdict(list)
-        for position, event in enumerate(events):
-            if event and isinstance(event.get("delta"), str):
-                place = event.get("output_index", event.get("item_id"))
-                runs[dumps([event["type"], place])].append(position)
+        joined = clone(events)
+        # This pass only learns, so that each secret is known before the deltas are searched.
+        for event in filter(None, joined):
+            if self._suspect(dumps(event)):
+                self._walk(event)
+        runs: dict[bytes, list[tuple[Json, Json, str]]] = defaultdict(list)
+        for event in filter(None, joined):
+            for place, owner, holder, key in _deltas(event):
+                if isinstance(holder.get(key), str):
+                    runs[dumps(place)].append((owner, holder, key))
         for run in runs.values():
-            pieces = [(events[position] or {})["delta"] for position in run]
-            for position, piece, hidden in zip(run, pieces, self._across(pieces), strict=True):
-                event = clean[position] or {}
-                if hidden != piece or event["delta"] != piece:
-                    clean[position] = event | {"delta": hidden} | ({"logprobs": []} if "logprobs" in event else {})
+            pieces = [holder[key] for _, holder, key in run]
+            for (owner, holder, key), hidden in zip(run, self._across(pieces), strict=True):
+                if hidden != holder[key]:
+                    holder[key] = hidden
+                    owner |= {"logprobs": []} if owner.get("logprobs") else {}
+        clean = [self._walk(event) if event and self._suspect(dumps(event)) else event for event in joined]
         return [
             # What is left to find in an unchanged frame is outside its JSON, such as a comment.
             sse.frame(new) if new and new != old else frame if old and not self._echoed(frame) else self._bytes(frame)
@@ -208,5 +243,16 @@ class Scrubber:
             return pieces
         letters = list(whole)
         for found in re.finditer("|".join(map(re.escape, self._echoes)), whole):
-            letters[found.start() : found.end()] = [REDACTED] + [""] * (len(found[0]) - 1)
+            letters[found.start() : found.end()] = [self._echoes[found[0]]] + [""] * (len(found[0]) - 1)
         return ["".join(letters[start:end]) for start, end in pairwise([0, *accumulate(map(len, pieces))])]
+
+
+def _deltas(event: Json) -> Iterator[tuple[Any, Json, Json, str]]:
+    """Where an event may hold a piece of text: what it is a piece of, who has its logprobs, its holder and key."""
+    yield [event["type"], event.get("output_index", event.get("item_id"))], event, event, "delta"
+    # Chat Completions, which is recorded when it goes to the same host.
+    for choice in dicts(event.get("choices")):
+        delta = as_dict(choice.get("delta"))
+        yield [choice.get("index")], choice, delta, "content"
+        for call in dicts(delta.get("tool_calls")):
+            yield [choice.get("index"), call.get("index")], choice, as_dict(call.get("function")), "arguments"

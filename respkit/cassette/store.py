@@ -42,15 +42,19 @@ class Cassette:
         except (ValueError, RecursionError) as error:
             files.refuse_conflict(path, data)
             cause = TOO_DEEP if isinstance(error, RecursionError) else str(error).rstrip(".")
-            if not re.search(rb'"respkit"|\binteractions"?:', data) and data.strip():
-                raise NotACassette(path, "this is no cassette of respkit's, vcrpy's or cassetter's", _RESTORE) from None
+            if not re.search(rb'"respkit"|\binteractions"?:', data):
+                raise NotACassette(
+                    path,
+                    "this is no cassette of respkit's, vcrpy's or cassetter's" if data.strip() else cause,
+                    _RESTORE,
+                ) from None
             raise CassetteError(path, f"the cassette is damaged: {cause}", _RESTORE) from None
 
     @classmethod
     def _decode(cls, data: bytes, suffix: str) -> "Cassette":
         if not data or data.isspace():
             raise ValueError("the file is empty")
-        if suffix == ".sse" or sse.is_stream(data):
+        if suffix == ".sse" or (suffix not in files.YAML and sse.is_stream(data)):
             # Editors strip the blank line that ends the last event.
             response = Response.from_body(200, {}, data.rstrip() + b"\n\n")
             return cls([Exchange(Request("POST", f"{OPENAI_URL}/responses"), response)], recorded_at="")
@@ -69,7 +73,7 @@ class Cassette:
         return replace(self, exchanges=(scrubber or Scrubber()).exchanges(self.exchanges))
 
     def encode(self, suffix: str = ".json") -> bytes:
-        if suffix in (".yaml", ".yml"):
+        if suffix in files.YAML:
             from respkit.cassette import vcrpy
 
             return vcrpy.encode(self.exchanges)

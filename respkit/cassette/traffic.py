@@ -98,7 +98,7 @@ class Response:
 
     @property
     def streamed(self) -> bool:
-        return bool(self.frames) and sse.is_stream(self.frames[0])
+        return sse.is_stream(next((frame for frame in self.frames if not frame.isspace()), b""))
 
     @property
     def ok(self) -> bool:

@@ -1,5 +1,6 @@
 """The command line. Exit status: 0 clean, 1 findings, 2 bad use or bad input."""
 
+import configparser
 from typing import Any
 
 import click
@@ -13,7 +14,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (CassetteError, ImportError, ValueError) as error:
+        except (CassetteError, ImportError, ValueError, configparser.Error) as error:
             raise BadInput(str(error)) from None
 
 

@@ -93,7 +93,7 @@ def _since(base: str, paths: list[Path], scratch: Path) -> Iterator[Pair]:
     changed = _git("diff", "--name-only", "--no-renames", "--relative", "-z", commit, *limits)
     added = _git("ls-files", "--others", "--exclude-standard", "-z", *limits)
     for name in sorted(set((changed + added).decode(errors="surrogateescape").split("\0"))):
-        if Path(name).suffix in _SUFFIXES and ".failed." not in name:
+        if Path(name).suffix in _SUFFIXES and not files.is_set_aside(Path(name)):
             old = scratch / commit[:8] / name
             if content := _git("show", f"{commit}:./{name}", check=False):
                 files.write_files({old: content})

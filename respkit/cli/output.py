@@ -10,10 +10,11 @@ from typing import Any
 import click
 import msgspec
 
-from respkit.protocol.values import dumps, printable
+from respkit.cassette import files
+from respkit.protocol.values import as_dict, dumps, printable
 from respkit.review.mask import Mask
 
-SUFFIXES = (".json", ".yaml", ".yml", ".sse")
+SUFFIXES = (".json", ".sse", *files.YAML)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for a program to read.")
 existing = click.Path(exists=True, path_type=Path)
 
@@ -40,22 +41,30 @@ def walk(paths: Iterable[Path], suffixes: tuple[str, ...] = SUFFIXES) -> Iterato
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
             hidden = any(part.startswith(".") or part == "node_modules" for part in file.relative_to(path).parts)
             if file == path or (
-                file.suffix in suffixes and file.is_file() and not hidden and ".failed." not in file.name
+                file.suffix in suffixes and file.is_file() and not hidden and not files.is_set_aside(file)
             ):
                 yield path, file
 
 
 def project_setting(name: str) -> list[str]:
-    """One of the plugin's lists, from pytest.ini or pyproject.toml in the current folder."""
-    value: Any = []
-    if Path("pytest.ini").exists():
-        ini = configparser.ConfigParser(interpolation=None)
-        ini.read("pytest.ini", encoding="utf-8-sig")
-        value = ini.get("pytest", name, fallback="")
-    elif Path("pyproject.toml").exists():
-        table = tomllib.loads(Path("pyproject.toml").read_text("utf-8-sig")).get("tool", {}).get("pytest", {})
-        value = table.get("ini_options", table).get(name, [])
+    """One of the plugin's lists, from the nearest file that configures pytest."""
+    names = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+    sections = (_pytest_section(folder / each) for folder in (Path.cwd(), *Path.cwd().parents) for each in names)
+    value = as_dict(next((section for section in sections if section is not None), None)).get(name, [])
     return [line.strip() for line in (value.splitlines() if isinstance(value, str) else value) if line.strip()]
+
+
+def _pytest_section(path: Path) -> Any:
+    if not path.is_file():
+        return None
+    text = path.read_text("utf-8-sig")
+    if path.suffix == ".toml":
+        table = tomllib.loads(text)
+        section = table.get("tool", table).get("pytest")
+        return section and section.get("ini_options", section)
+    ini = configparser.ConfigParser(interpolation=None, strict=False)
+    ini.read_string(text)
+    return next((dict(ini[name]) for name in ("pytest", "tool:pytest") if name in ini), None)
 
 
 def project_mask(*ignore: str) -> Mask:

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from respkit.cassette import Cassette, CassetteError
+from respkit.cassette.files import YAML
 from respkit.cassette.store import NotACassette
 from respkit.cli.output import BadInput, existing, json_option, say, say_json, walk
 from respkit.review import run_view
@@ -62,7 +63,7 @@ def convert(source: Path, target: Path | None, to: str | None, force: bool, as_j
     from rich.console import Console
     from rich.progress import track
 
-    suffix = ".yaml" if to == "vcrpy" or (not to and target and target.suffix in (".yaml", ".yml")) else ".json"
+    suffix = ".yaml" if to == "vcrpy" or (not to and target and target.suffix in YAML) else ".json"
     files = [file for _, file in walk([source])]
     sources = {file.resolve() for file in files}
     if source.is_dir() and not target:
@@ -98,6 +99,6 @@ def _destination(source: Path, file: Path, target: Path | None, suffix: str) -> 
         return (target / file.relative_to(source)).with_suffix(suffix)
     if target.is_dir() or not target.suffix:
         return (target / file.name).with_suffix(suffix)
-    if (target.suffix in (".yaml", ".yml")) != (suffix == ".yaml"):
+    if (target.suffix in YAML) != (suffix == ".yaml"):
         raise BadInput(f"A file in this format needs the suffix {suffix}, not {target.suffix}.")
     return target

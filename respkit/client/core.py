@@ -25,7 +25,7 @@ from respkit.protocol import (
 )
 from respkit.protocol.errors import read_error
 from respkit.protocol.grammar import UNFINISHED
-from respkit.protocol.models import OPENAI_URL, is_loopback, origin_of
+from respkit.protocol.models import OPENAI_URL, is_loopback, key_header, origin_of
 from respkit.protocol.values import Json, as_dict, try_loads
 
 Listener = Callable[[Delta], object]
@@ -74,7 +74,7 @@ class Core:
         if not (key.isascii() and key.isprintable()):
             raise ValueError(f"The API key has a character that no header can hold. Check {variable}.")
         self._key = key
-        self._headers = {} if not key else {"api-key": key} if azure else {"authorization": f"Bearer {key}"}
+        self._headers = key_header(self.origin, key)
 
     async def respond(self, history: History | str, listener: Listener | None, options: Json) -> Turn:
         options = {"stream": not options.get("background")} | options

@@ -67,8 +67,8 @@ def _is_accident(error: BaseException) -> bool:
     return raw_json or (isinstance(error, _ACCIDENTS) and not subclassed)
 
 
-def classify(error: BaseException | None, test: CodeType | None, senders: set[CodeType]) -> Outcome:
-    """`senders` is the code that was on the stack when a request went out, so is the client's."""
+def classify(error: BaseException | None, test: CodeType | None, senders: set[tuple[str, str]]) -> Outcome:
+    """`senders` holds the file and name of each function that sent a request. Its assertions are the client's."""
     if error is None:
         return Outcome()
     while isinstance(error, BaseExceptionGroup):
@@ -77,7 +77,11 @@ def classify(error: BaseException | None, test: CodeType | None, senders: set[Co
     codes = [frame.f_code for frame, _ in stack]
     below = codes[codes.index(test) + 1 :] if test in codes else None
     asserted = isinstance(error, AssertionError) or type(error).__name__ == "Failed"
-    helpers = below is not None and test and all(_is_helper(code, test) and code not in senders for code in below)
+    helpers = (
+        below is not None
+        and test
+        and all(_is_helper(code, test) and (code.co_filename, code.co_name) not in senders for code in below)
+    )
     causes = []
     cause = error.__cause__ or error.__context__
     while cause is not None and cause not in causes:

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 from respkit.cassette import Response
 from respkit.protocol import ProviderError
-from respkit.protocol.values import Json, dicts, unknown_name
+from respkit.protocol.values import Json, dicts, listed, unknown_name
 
 Grade = Literal["documented", "seen", "legal", "broken"]
 
@@ -108,6 +108,7 @@ class Quirk:
     also: str
     """A quirk that it brings along."""
     error: type[ProviderError] | None
+    stalls: bool
 
     @property
     def senders(self) -> str:
@@ -131,6 +132,7 @@ def quirk(
     group: str = "",
     also: str = "",
     error: type[ProviderError] | None = None,
+    stalls: bool = False,
 ) -> Callable[[_Change], _Change]:
     """Register a function as a quirk. `sent_by` is `documented`, `legal`, `broken`, or the hosts that do it."""
     grades: dict[str, Grade] = {"documented": "documented", "legal": "legal", "broken": "broken"}
@@ -141,7 +143,7 @@ def quirk(
         name, about = change.__name__, " ".join((change.__doc__ or "").split())
         whole = json or stage is Stage.response
         QUIRKS[name] = Quirk(
-            name, about, stage, effect, grade, hosts, should, change, core, whole, sweep, group, also, error
+            name, about, stage, effect, grade, hosts, should, change, core, whole, sweep, group, also, error, stalls
         )
         return change
 
@@ -161,5 +163,5 @@ def select(profile: str = "default", names: Iterable[str] = ()) -> list[Quirk]:
         if name not in PROFILES:
             raise unknown_name("profile", name, PROFILES)
         wanted.add(name)
-    named = [find(name) for name in names]
+    named = [find(name) for name in listed(names)]
     return named or [q for q in QUIRKS.values() if q.core or "all" in wanted or wanted.intersection(q.hosts)]

@@ -34,7 +34,7 @@ class Options:
     save: Path | None = None
 
     def without_stalls(self) -> "Options":
-        return replace(self, quirks=[quirk for quirk in self.quirks if not quirk.name.startswith(("stall", "held"))])
+        return replace(self, quirks=[quirk for quirk in self.quirks if not quirk.stalls])
 
 
 @dataclass
@@ -44,6 +44,7 @@ class Result:
     tried: list[str] = field(default_factory=list)
     skipped: str = ""
     """Why nothing was fuzzed."""
+    unrepeatable: bool = False
     out_of_time: bool = False
 
 
@@ -98,10 +99,10 @@ class Search:
 
     def _prepare(self) -> bool:
         baselines: list[Run] = []
-        for reason in ("it fails as recorded", "it passes once, but not when run again in the same process"):
+        for reason in ("it fails as recorded", "it passes once, but not when it is run again"):
             baselines.append(run := self._play(()))
             if run.outcome.kind != "passed":
-                self._result.skipped = f"{reason} ({run.outcome.text})"
+                self._result.skipped, self._result.unrepeatable = f"{reason} ({run.outcome.text})", True
                 return False
         self._judge = Judge(baselines, self.policy)
         self._usual += baselines[0].session.findings

@@ -3,7 +3,6 @@
 import sys
 import traceback
 from dataclasses import dataclass
-from types import CodeType
 
 from respkit.cassette import Exchange, Request, Response
 from respkit.checks import Finding
@@ -33,7 +32,7 @@ class FuzzSession(Session):
         """`usual` is what the rules say of the untouched run, and so is no quirk's doing."""
         self.plan, self._originals, self._usual = plan, originals, usual
         self.changes: list[Change] = []
-        self.senders: set[CodeType] = set()
+        self.senders: set[tuple[str, str]] = set()
         self.sent_from: dict[int, tuple[Frame, ...]] = {}
         self.hung = self.unanswered = False
         self.tool_runs: list[str] = []
@@ -46,8 +45,8 @@ class FuzzSession(Session):
     def begin(self, request: Request) -> Playback | Recording:
         __tracebackhide__ = True
         stack = list(traceback.walk_stack(sys._getframe()))[::-1]
-        self.senders.update(frame.f_code for frame, _ in stack)
         self.sent_from[id(request)] = own_frames(stack)[-2:]
+        self.senders.update((file, function) for file, _, function in self.sent_from[id(request)][-1:])
         step = super().begin(request)
         if isinstance(step, Playback) and step.index == _UNANSWERED:
             self.unanswered = True
@@ -95,7 +94,11 @@ class FuzzSession(Session):
     def _retry_of(self, request: Request) -> Change | None:
         def asked(each: Request) -> tuple[object, ...]:
             body = self.mask.apply(each.fields)
-            return each.method, each.route, body.get("input"), body.get("previous_response_id")
+            return (
+                each.method,
+                each.route,
+                *map(body.get, ("input", "previous_response_id", "instructions", "tools", "text")),
+            )
 
         for change in self.changes:
             if not change.retried and asked(change.step.sent) == asked(request):

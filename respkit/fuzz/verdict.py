@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from respkit.fuzz.outcome import Frame, Outcome
 from respkit.fuzz.quirk import ADDED_MARK, Effect
 from respkit.fuzz.session import Change, FuzzSession
-from respkit.protocol.grammar import input_items, kind_of, message_text
+from respkit.protocol.grammar import input_items, kind_of, message_text, new_items
 from respkit.protocol.values import Json, as_str, brief, dumps, try_loads
 from respkit.session import ReplayError
 from respkit.session.steps import Playback
@@ -135,9 +135,7 @@ class Judge:
 
     def _outputs_after(self, session: FuzzSession, change: Change) -> Iterator[Json]:
         for step in session.steps[session.steps.index(change.step) + 1 :]:
-            seen = input_items(change.step.sent.json)
-            items = input_items(step.sent.json)
-            new = items[len(seen) :] if items[: len(seen)] == seen else items
+            new = new_items(input_items(step.sent.json), input_items(change.step.sent.json))
             yield from (item for item in new if kind_of(item) == "function_call_output")
 
     def _ran_cut_call(self, session: FuzzSession, change: Change) -> str:

@@ -1,18 +1,15 @@
 """The pytest plugin. This module is loaded in every run, so it imports the rest only when a test needs it."""
 
 import os
-import re
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 import pytest
 
-from respkit.plugin.options import MARKERS, add_options, is_live, is_marked
+from respkit.plugin.options import MARKERS, add_options, base_url, is_live, is_marked
 
 if TYPE_CHECKING:
     from respkit.session import Session
-
-_MENTION = re.compile(rb"mark\.respkit\b")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -36,26 +33,40 @@ def _start(config: pytest.Config) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_collection(session: pytest.Session) -> Generator[None, Any, Any]:
+    option = session.config.option
+    with pytest.MonkeyPatch.context() as patch:
+        if (url := base_url(session.config)) and (option.respkit_live or option.respkit_record in ("once", "all")):
+            # For a client that is built on import.
+            patch.setenv("OPENAI_BASE_URL", url)
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, Any, Any]:
-    """A marked module may build its client on import, and the SDK wants a key for that."""
-    if isinstance(collector, pytest.Module) and collector.path.is_file():
-        source = collector.path.read_bytes()
-        if _MENTION.search(source) or (collector.config.option.respkit_adopt and b"mark.vcr" in source):
-            from respkit.session.hooks import dummy_keys
+    report = yield
+    if report.failed and isinstance(collector, pytest.Module):
+        from respkit.plugin.importing import with_dummy_keys
 
-            with dummy_keys():
-                return (yield)
-    return (yield)
+        return with_dummy_keys(collector, report)
+    return report
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config, items: list[pytest.Item]) -> None:
-    ours = [item for item in items if is_marked(item) or is_live(item)]
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(
+    session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
+) -> Generator[None, Any, Any]:
+    # Other hooks may deselect tests, and may add our markers.
+    collected = list(items)
+    result = yield
+    ours = [item for item in dict.fromkeys(collected + items) if is_marked(item) or is_live(item)]
     if ours or config.option.respkit_prune:
         from respkit.plugin.running import Runner
 
         _start(config)
-        config.pluginmanager.register(Runner(session, ours, items), "respkit-runner")
+        runner = Runner(session, ours, collected if len(items) == len(collected) else None)
+        config.pluginmanager.register(runner, "respkit-runner")
+    return result
 
 
 class _Current:

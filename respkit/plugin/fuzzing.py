@@ -57,6 +57,7 @@ def fuzz(item: pytest.Item, attempts: dict[pytest.Item, Attempt]) -> Attempt:
     heading = f"Fuzzing found {len(bugs)} bug{'s' * (len(bugs) != 1)} in {result.examples} examples."
     return Attempt(
         problem="\n\n".join([heading, *map(str, bugs)]) if bugs else "",
+        passed_before=result.unrepeatable,
         news={
             "examples": result.examples,
             "bugs": [asdict(bug) for bug in result.bugs],
@@ -112,7 +113,10 @@ class _Trials:
             known,
             self._progress,
         )
-        return search()
+        result = search()
+        if result.unrepeatable:
+            result.skipped = "it passes once, but not when it is run again in the same process"
+        return result
 
     def _opener(self, first: Session) -> Callable[[], FuzzSession]:
         def open_session() -> FuzzSession:

@@ -9,7 +9,7 @@ import pytest
 
 from respkit.cassette.files import portable_name, snapshot_path
 from respkit.checks.rules import parse_levels
-from respkit.protocol.values import unknown_name
+from respkit.protocol.values import listed, unknown_name
 from respkit.review.mask import Mask
 from respkit.session.budget import Budget
 from respkit.session.settings import Settings
@@ -60,7 +60,7 @@ class Marks:
         for marker in reversed(list(item.iter_markers("respkit"))):
             for name, value in (dict(zip(["cassette"], marker.args, strict=False)) | dict(marker.kwargs)).items():
                 if name in _LISTS:
-                    self.values[name] += value if isinstance(value, list | tuple | set) else [value]
+                    self.values[name] += listed(value)
                 elif name == "rules":
                     self.values[name] |= dict(value)
                 elif name in _SINGLE:
@@ -82,8 +82,8 @@ class Marks:
             option.respkit_record or "none",
             Mask(values["ignore"], values["hide"]),
             values["rules"],
-            tuple(values["record_hosts"]),
-            tuple(values["ignore_hosts"]),
+            values["record_hosts"],
+            values["ignore_hosts"],
             values["delivery"],
             live=live,
             update=bool(self.snapshot and (getattr(option, "update_snapshots", False) or missing)),

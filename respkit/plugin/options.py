@@ -1,5 +1,7 @@
 """The plugin's options, ini keys and markers."""
 
+import os
+
 import pytest
 
 MARKERS = (
@@ -57,6 +59,10 @@ def add_options(parser: pytest.Parser) -> None:
     parser.addini("respkit_delivery", "how replay delivers a stream: events, paced or whole", default="events")
     for name, about in _LISTS.items():
         parser.addini(f"respkit_{name}", about, type="linelist")
+
+
+def base_url(config: pytest.Config) -> str | None:
+    return str(config.option.respkit_base_url or os.environ.get("RESPKIT_BASE_URL") or "") or None
 
 
 def is_live(item: pytest.Item) -> bool:

@@ -6,18 +6,20 @@ import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pytest
 
-from respkit.cassette import CassetteError
+from respkit.cassette import Cassette, CassetteError
 from respkit.plugin.adopt import NotAdopted, adopt
 from respkit.plugin.marks import Marks
-from respkit.plugin.options import is_adopted, is_fuzzing, is_live
+from respkit.plugin.options import base_url, is_adopted, is_fuzzing, is_live
 from respkit.plugin.summary import Summary
 from respkit.review.shape import drift
 from respkit.session import ReplayError, Session
 from respkit.session.hooks import KEY_VARIABLES, dummy_keys, intercepting
+from respkit.session.settings import Settings
 
 Wrapper = Generator[None, Any, Any]
 
@@ -30,7 +32,10 @@ class Attempt:
     session: Session | None = None
     problem: str = ""
     """Fails the test once its body has run."""
-    passed: bool = True
+    passed: bool = False
+    spoiled: bool = False
+    passed_before: bool = False
+    """It passed once, then failed when the fuzzer ran it again untouched. The first run is the one that counts."""
     judged: Exception | None = None
     news: dict[str, Any] = field(default_factory=dict)
     """For the summary."""
@@ -40,14 +45,14 @@ class Attempt:
 
 
 class Runner:
-    def __init__(self, session: pytest.Session, ours: list[pytest.Item], items: list[pytest.Item]) -> None:
+    def __init__(self, session: pytest.Session, ours: list[pytest.Item], items: list[pytest.Item] | None) -> None:
         self.config = config = session.config
         self._summary: Summary = config.pluginmanager.get_plugin("respkit-summary")  # type: ignore[assignment]
         self._ours = set(ours)
         self._attempts: dict[pytest.Item, Attempt] = {}
         self.session: Session | None = None
         self._summary.collected(ours, items)
-        self._base_url = config.option.respkit_base_url or os.environ.get("RESPKIT_BASE_URL")
+        self._base_url = base_url(config)
         closed = self._gate()
         for item in ours:
             if closed and self._goes_live(item):
@@ -96,7 +101,9 @@ class Runner:
         except NotAdopted as reason:
             attempt.news["notes"] = [f"not adopted: {reason}"]
         except ValueError as error:
-            attempt.problem = f"respkit: {error}"
+            # It still needs a session, to keep its fixtures off the network.
+            attempt.session = self.session = Session(Path("none"), Settings(), cassette=Cassette())
+            attempt.session.failure = ReplayError(f"respkit: {error}")
         if attempt.session:
             attempt.stack.enter_context(intercepting(attempt.session))
             if attempt.session.online and self._base_url:
@@ -109,8 +116,6 @@ class Runner:
             return (yield)
         session = attempt.session
         if session is None:
-            if attempt.problem:
-                pytest.fail(attempt.problem, pytrace=False)
             return (yield)
         result, failure = None, None
         try:
@@ -118,7 +123,7 @@ class Runner:
                 result = yield
             if not generated:
                 session.verify()
-        except (Exception, pytest.fail.Exception) as error:
+        except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
             if attempt.trial:
                 raise
             failure = session.failure or (error if isinstance(error, ReplayError | CassetteError) else None)
@@ -168,6 +173,13 @@ class Runner:
             pytest.fail(str(problem), pytrace=False)
         return result
 
+    def pytest_sessionfinish(self) -> None:
+        """After Ctrl-C, the test that was running has had no teardown."""
+        for item, attempt in self._attempts.items():
+            attempt.stack.close()
+            if attempt.session and not attempt.trial:
+                self._summary.note(item, attempt.session.finish(passed=False))
+
     def _news(self, item: pytest.Item, session: Session) -> dict[str, Any]:
         warnings = {f.rule: str(f) for f in reversed(session.findings) if f.severity == "warning"}
         news: dict[str, Any] = {"warnings": warnings, "wrote": session.approval.wrote}
@@ -186,7 +198,12 @@ class Runner:
         report = yield
         if call.excinfo:
             attempt.error = attempt.error or call.excinfo.value
-        attempt.passed = attempt.passed and report.passed
+        if attempt.passed_before and call.when == "call" and report.failed:
+            report.outcome, report.longrepr, attempt.trial = "passed", None, True
+        if call.when == "call":
+            # Each subtest reports too, before the test itself does.
+            attempt.spoiled = attempt.spoiled or not report.passed
+            attempt.passed = not attempt.spoiled
         if report.failed and attempt.session:
             _scrub(report, attempt.session)
         if call.when == "teardown":

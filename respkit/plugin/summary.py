@@ -51,8 +51,12 @@ class Summary:
         limit = self._config.option.respkit_budget
         self.budget = Budget(Path(path), DEFAULT_BUDGET if limit is None else limit)
 
-    def collected(self, ours: list[pytest.Item], items: list[pytest.Item]) -> None:
-        self._items = ours, list(items)
+    def collected(self, ours: list[pytest.Item], items: list[pytest.Item] | None) -> None:
+        """`items` is None if some were deselected."""
+        self._items, self._partial = (ours, items or []), items is None
+
+    def note(self, item: pytest.Item, notes: list[str]) -> None:
+        self._news.append((item.nodeid, {"notes": notes}))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -65,9 +69,6 @@ class Summary:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if news := getattr(report, "respkit", None):
             self._news.append((report.nodeid, news))
-
-    def pytest_deselected(self) -> None:
-        self._partial = True
 
     def _narrow(self, unused: list[str] | None) -> None:
         """A file is unused only if each process says so."""

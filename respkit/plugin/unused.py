@@ -1,5 +1,6 @@
 """Finds cassettes that no test uses. When in doubt, a file counts as used."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -36,15 +37,14 @@ def find_unused(config: pytest.Config, ours: list[pytest.Item], items: list[pyte
     folders = {module_folder(config, module) for module in modules}
     shared = config.getini("respkit_cassette_dir")
     roots = {config.rootpath / shared} if shared else {folder.parent for folder in folders}
-    used = set(files.opened)
+    used = files.opened | {files.stem(own_cassette(item)) for item in items}
     for item in ours:
-        used.add(files.stem(own_cassette(item)))
         if any(marker.args or "cassette" in marker.kwargs for marker in item.iter_markers("respkit")):
             used.add(files.stem(Marks(item).cassette))
     candidates = []
     for root in roots:
         for path in sorted([*root.rglob("*.json"), *root.rglob("*.snap")]):
-            if files.stem(path) in used or path.stem.endswith(".failed"):
+            if files.stem(path) in used or files.is_set_aside(path):
                 continue
             place = config.rootpath / path.parent.relative_to(root) if shared else root.parent / path.parent.name
             named = place.name.startswith("test_") or place.name.endswith("_test")
@@ -52,8 +52,9 @@ def find_unused(config: pytest.Config, ours: list[pytest.Item], items: list[pyte
             if (path.parent in folders or gone) and _is_ours(path):
                 candidates.append(path)
     # A test may name a file itself, as in `use_cassette`, and may have been skipped.
-    sources = "".join(module.read_text(errors="replace") for module in modules) if candidates else ""
-    return [path for path in candidates if f"{path.stem}.json" not in sources and f"{path.stem}.snap" not in sources]
+    beside = {file for folder in {module.parent for module in modules} for file in folder.glob("*.py")}
+    sources = "".join(file.read_text(errors="replace") for file in beside) if candidates else ""
+    return [path for path in candidates if not re.search(rf"""(?<!\w){re.escape(path.stem)}(\.json|["'])""", sources)]
 
 
 def _is_ours(path: Path) -> bool:

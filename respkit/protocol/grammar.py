@@ -119,6 +119,11 @@ def input_items(body: Any) -> list[Json]:
     return [item if isinstance(item, dict) else {} for item in value] if isinstance(value, list) else []
 
 
+def new_items(items: list[Json], earlier: list[Json]) -> list[Json]:
+    """What a request adds to an earlier one's input. All of it, unless it continues that one."""
+    return items[len(earlier) :] if items[: len(earlier)] == earlier else items
+
+
 def is_call(item: Json) -> bool:
     return kind_of(item) in ANSWERS and item.get("execution") != "server"
 

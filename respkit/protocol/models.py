@@ -78,6 +78,10 @@ def origin_of(url: str) -> str:
     return "azure" if host.endswith(_AZURE) else host
 
 
+def key_header(origin: str, key: str) -> dict[str, str]:
+    return {} if not key else {"api-key": key} if origin == "azure" else {"authorization": f"Bearer {key}"}
+
+
 @lru_cache(256)
 def is_loopback(host: str) -> bool:
     try:

@@ -235,6 +235,8 @@ def parse(source: bytes | str | Iterable[bytes], *, origin: str = "openai") -> T
     parser = Parser(origin=origin)
     if isinstance(source, list | tuple):
         source = b"".join(source)
+    elif isinstance(source, bytearray | memoryview):
+        source = bytes(source)
     for chunk in [source] if isinstance(source, bytes | str) else source:
         parser.feed(chunk)
         if parser.done:

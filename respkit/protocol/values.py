@@ -1,5 +1,6 @@
 """Reading JSON whose shape nobody promised, and showing its text safely."""
 
+import json
 import re
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
@@ -16,6 +17,7 @@ TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 dumps = msgspec.json.encode
 canonical = msgspec.json.Encoder(order="sorted").encode
 _decode = msgspec.json.Decoder().decode
+_LAX = re.compile(rb"\\u[dD][89a-fA-F]|NaN|Infinity")
 # Controls, line separators, direction overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -50,10 +52,25 @@ def check_depth(value: Any) -> None:
 
 
 def try_loads(data: bytes | str) -> Any:
+    """None if it is not JSON. Other encoders write half a cut emoji and NaN, which become `?` and null."""
     try:
         return loads(data)
     except ValueError:
+        if isinstance(data, str) or not _LAX.search(data):
+            return None
+    try:
+        lax = json.loads(data, parse_constant=lambda _: None)
+        return loads(json.dumps(lax, ensure_ascii=False).encode(errors="replace"))
+    except (ValueError, RecursionError):
         return None
+
+
+def is_json(data: bytes) -> bool:
+    try:
+        loads(data)
+    except ValueError:
+        return False
+    return True
 
 
 def clone(value: T) -> T:
@@ -71,6 +88,11 @@ def as_list(value: Any) -> list[Any]:
 
 def as_str(value: Any) -> str:
     return value if isinstance(value, str) else ""
+
+
+def listed(value: Any) -> list[Any]:
+    """A setting that may be one value or several. A string is one."""
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def dicts(value: Any) -> list[Json]:

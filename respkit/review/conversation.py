@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from respkit.cassette import Exchange
 from respkit.checks.ledger import Ledger
-from respkit.protocol.grammar import SUMMARY, THINKING, input_items, kind_of, message_text, parts_of
+from respkit.protocol.grammar import SUMMARY, THINKING, input_items, kind_of, message_text, new_items, parts_of
 from respkit.protocol.values import Json, as_str, brief, printable
 from respkit.review.layout import Layout
 
@@ -24,8 +24,7 @@ def conversation(exchanges: list[Exchange]) -> Iterator[Line]:
             instructions = request.fields["instructions"]
             yield "instructions", printable(as_str(instructions))
         items = input_items(request.json) if request.route else []
-        new = items[len(history) :] if items[: len(history)] == history else items
-        yield from (describe(item) for item in new if not ledger.source(item))
+        yield from (describe(item) for item in new_items(items, history) if not ledger.source(item))
         history = items or history
         if exchange.has_turn:
             ledger.add(request.fields, turn)

@@ -7,6 +7,7 @@ from typing import Any
 from respkit.protocol.values import map_strings
 
 _PATH = re.compile(r"[^.\[\]]+(?:\.[^.\[\]]+|\[(?:\d+|\*)\])*")
+_ISSUED_ID = re.compile(r"(?:resp|rs|msg|fc|ctc|ws|call)_\w+")
 
 
 class Mask:
@@ -23,16 +24,14 @@ class Mask:
         except re.error as error:
             raise ValueError(f"Cannot hide {error.pattern!r}: {error}.") from None
 
-    def __bool__(self) -> bool:
-        return bool(self._paths or self._patterns)
-
     def apply(self, body: Any) -> Any:
         for path in self._paths:
             body = _without(body, path)
         return map_strings(body, self._hide) if self._patterns else body
 
     def _hide(self, text: str) -> str:
-        for pattern in self._patterns:
+        # The server's ids are named by their place anyway, and hidden they could not be traced.
+        for pattern in () if _ISSUED_ID.fullmatch(text) else self._patterns:
             text = pattern.sub("<hidden>", text)
         return text
 

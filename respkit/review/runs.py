@@ -19,10 +19,9 @@ def run_view(exchanges: Iterable[Exchange]) -> Json:
     turns: dict[str, Turn] = {}
     for step in steps:
         items = grammar.input_items(step.request.json)
-        repeated = len(history) if items[: len(history)] == history else 0
         # A retrieved response repeats the one that was created.
         issued = step.turn.items if step.has_turn and not step.error and step.turn.id not in turns else []
-        for item in items[repeated:]:
+        for item in grammar.new_items(items, history):
             _join(item, pairs, waiting, issued=False)
         for item in issued:
             _join(item, pairs, waiting, issued=True)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from respkit.cassette import CassetteError, files
+from respkit.cassette.store import NotACassette
 from respkit.review.transcript import HEADER
 
 
@@ -15,5 +16,5 @@ def read_snapshot(path: Path) -> str:
     if first != HEADER and first.startswith(HEADER[:-1]):
         raise CassetteError(path, f"it is a newer {first}", "Run `pip install --upgrade respkit`.")
     if first != HEADER:
-        raise CassetteError(path, "this is not a respkit snapshot", "Write it again with `pytest --snapshot-update`.")
+        raise NotACassette(path, "this is not a respkit snapshot", "Write it again with `pytest --snapshot-update`.")
     return text

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 
 from respkit.cassette import Exchange
 from respkit.checks.ledger import Issued, Ledger
-from respkit.protocol.grammar import input_items, kind_of, message_text, parts_of
+from respkit.protocol.grammar import UNFINISHED, input_items, kind_of, message_text, parts_of
 from respkit.protocol.values import Json, as_dict, as_str, canonical, printable, try_loads
 from respkit.review.layout import Layout, label
 from respkit.review.mask import Mask
@@ -29,7 +29,9 @@ class _Shown:
 def transcript(exchanges: list[Exchange], mask: Mask | None = None, *, wording: bool = False) -> str:
     """`wording` adds what the model said, which a snapshot leaves out."""
     writer = _Writer(mask or Mask(), wording)
-    return "\n".join(writer.lines(exchanges)) + "\n"
+    # How often a client has to poll is up to the server.
+    polls = {id(e) for e in exchanges if e.request.method == "GET" and e.has_turn and e.turn.status in UNFINISHED}
+    return "\n".join(writer.lines([e for e in exchanges if id(e) not in polls or e.response.streamed])) + "\n"
 
 
 def conversation_key(body: Any) -> bytes:
@@ -144,7 +146,7 @@ class _Writer:
         return [joined] if short else [" ".join(names) or "item", *lines]
 
     def _returned(self, item: Json, source: Issued) -> list[str]:
-        issued = self.mask.apply(source.item) if self.mask else source.item
+        issued = self.mask.apply(source.item)
         notes = [note for key in _PAIRED if (note := self._pairing(key, item, source))]
         rest = [{key: value for key, value in each.items() if key not in _PAIRED} for each in (item, issued)]
         changes = list(dict.fromkeys(self._changes("", *rest)))

@@ -182,7 +182,8 @@ class Front:
                 outgoing.extensions["timeout"] = self._http.timeout.as_dict()
                 real = await self._http.send(outgoing, stream=True)
         except httpx.TransportError as error:
-            step.end("dropped")
+            step.broke(error)
+            self.observe(request, error)
             return _refusal(502, f"respkit could not reach {request.host}: {error}")
         step.start(real.status_code, dict(real.headers.items()))
 
@@ -191,8 +192,8 @@ class Front:
                 async for chunk in real.aiter_bytes():
                     yield step.feed(chunk)
                 step.end("closed")
-            except httpx.HTTPError:
-                step.end("dropped")
+            except httpx.HTTPError as error:
+                step.broke(error)
                 raise _Drop from None
             finally:
                 step.end("abandoned")

@@ -13,7 +13,7 @@ from respkit.client import ToolResult, User, build_request
 from respkit.client.history import Entry, History
 from respkit.protocol import Model, StopReason, sse
 from respkit.protocol.grammar import DONE, kind_of
-from respkit.protocol.models import origin_of
+from respkit.protocol.models import key_header, origin_of
 from respkit.protocol.values import Json, as_dict, try_loads
 from respkit.session.steps import Recording
 
@@ -53,10 +53,7 @@ class Probe:
     def __init__(self, url: str, model: str, key: str, prompt: str, extra: Json, timeout: float) -> None:
         self._url = httpx.URL(url)
         self._model, self._prompt, self._extra = Model(model, encrypted_reasoning=True), prompt, extra
-        azure = origin_of(url) == "azure"
-        self._headers = JSON_TYPE | (
-            {} if not key else {"api-key": key} if azure else {"authorization": f"Bearer {key}"}
-        )
+        self._headers = JSON_TYPE | key_header(origin_of(url), key)
         self._http = httpx.Client(timeout=timeout)
         self.exchanges: list[Exchange] = []
 
@@ -84,7 +81,7 @@ class Probe:
                     step.feed(chunk)
             step.end("closed")
         except httpx.HTTPError as error:
-            step.end("stalled" if isinstance(error, httpx.TimeoutException) else "dropped")
+            step.broke(error)
             if len(self.exchanges) == 1 and not step.exchange.response.status:
                 raise Unreachable(f"Cannot reach {url.host}:{url.port or url.scheme}: {error}") from None
         return step.exchange

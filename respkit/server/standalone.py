@@ -1,5 +1,6 @@
 """What a server needs when no test stands behind it: its cassettes, a log, and saving as it goes."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -25,6 +26,10 @@ def merged(paths: list[Path], as_runs: bool) -> Cassette:
     return Cassette(runs, scripted=True)
 
 
+def _succeeded(step: Playback | Recording) -> bool:
+    return step.ready and step.exchange.response.ok
+
+
 class Keeper:
     """Saves each finished exchange soon after it ends, so that even a kill loses little."""
 
@@ -43,13 +48,17 @@ class Keeper:
         if self._session.online and self._session.steps:
             # A request that broke a rule is no reason to lose the others.
             self._session.failure = None
-            self._session.finish(passed=True)
+            # If nothing succeeded, the key or the upstream was wrong, and an old cassette is worth more.
+            for note in self._session.finish(passed=any(map(_succeeded, self._session.steps))):
+                print(note, file=sys.stderr)
 
     def _keep(self) -> None:
         while self.changed.wait() and not self._stopping.is_set():
             self.changed.clear()
             began = time.monotonic()
             steps = list(self._session.steps)
+            if not any(map(_succeeded, steps)):
+                continue
             # The last save reports a failure, and sets the recording aside.
             with suppress(CassetteError):
                 Cassette([s.exchange for s in steps if isinstance(s, Recording) and s.finished]).save(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from respkit.protocol.values import listed
 from respkit.review.mask import Mask
 from respkit.session.engine import Session
 from respkit.session.hooks import intercepting
@@ -26,8 +27,10 @@ def use_cassette(
     delivery: str = "events",
 ) -> Iterator[Session]:
     """Replay, or record, all API traffic within the block. The keywords are those of the `respkit` marker."""
-    settings = Settings(record, Mask(ignore, hide), rules or {}, tuple(record_hosts), tuple(ignore_hosts), delivery)
-    session = Session(Path(path), settings)
+    settings = Settings(
+        record, Mask(listed(ignore), listed(hide)), rules or {}, listed(record_hosts), listed(ignore_hosts), delivery
+    )
+    session = Session(Path(path).absolute(), settings)
     if session.failure:
         raise session.failure
     try:

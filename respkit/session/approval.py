@@ -64,7 +64,7 @@ class Approval:
         if cassette is None and self._approved is None:
             return []
         writing = {self._cassette: cassette.encode(self._cassette.suffix)} if cassette else {}
-        aside = self._cassette.with_name(f"{self._cassette.stem}.failed{self._cassette.suffix}")
+        aside = files.set_aside_path(self._cassette)
         if not passed:
             return [_set_aside(aside, writing[self._cassette])] if writing else []
         text = transcript(cassette.exchanges, self._settings.mask) if cassette and self._wanted else self._approved

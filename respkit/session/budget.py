@@ -1,5 +1,6 @@
 """A token budget that all the processes of one run share, through a file of one line a call."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,11 @@ class Budget:
 
     def charge(self, exchange: Exchange) -> None:
         turn, usage = exchange.turn, exchange.turn.usage
-        if exchange.response.ok and exchange.request.creates and usage == Usage():
+        if not exchange.request.route:
+            # Embeddings and Chat Completions have other names for the counts.
+            found = re.findall(rb'"(prompt|completion)_tokens": ?(\d+)', exchange.response.body)
+            usage = Usage(*(int(dict(found).get(name, 0)) for name in (b"prompt", b"completion")))
+        elif exchange.response.ok and exchange.request.creates and usage == Usage():
             # A cut stream reports no usage but is paid for. Four bytes to a token is a rough guess.
             usage = Usage(len(exchange.request.body) // 4, len(msgspec.json.encode(turn.items)) // 4)
         model = turn.model or str(exchange.request.fields.get("model", ""))

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from respkit.cassette import Cassette, CassetteError, Exchange, Request, Response
 from respkit.cassette.files import shown
-from respkit.cassette.scrub import Scrubber
+from respkit.cassette.scrub import Scrubber, restore_identities
 from respkit.checks import Finding
 from respkit.checks.context import run_rules
 from respkit.checks.ledger import Ledger
@@ -63,7 +63,7 @@ class Session:
                 mend = error.mend.replace("record it again", self._again)
                 self.failure = CassetteError(path, error.cause, mend)
         self._standing: list[list[Answer] | None] = []
-        self._learned = 0
+        self._learned, self._restored = 0, False
         self._reset()
 
     @property
@@ -127,7 +127,7 @@ class Session:
         if reach is Reach.ignored or (self.adopted and not request.route):
             return False
         if self.settings.live:
-            return bool(request.route) and reach is Reach.ours
+            return reach is Reach.ours
         if not self.online and not request.route and self.router.on_route(request):
             return True
         if reach is Reach.refused:
@@ -189,8 +189,7 @@ class Session:
                 step.end("abandoned")
         if self.settings.live:
             return []
-        recording = self._is_recording() and (self.steps or (self._exists and passed))
-        cassette = self.cassette() if recording else self._kept
+        cassette = self.cassette() if self._is_recording() and self.steps else self._kept
         return self.approval.save(cassette, passed and not self.failure)
 
     @property
@@ -209,7 +208,7 @@ class Session:
         if not is_loopback(request.host) and any(DUMMY_KEY in value for value in request.headers.values()):
             self.fail(f"There is no key for {request.host}. Set OPENAI_API_KEY, or AZURE_OPENAI_API_KEY for Azure.")
         budget = self.settings.budget
-        if budget and budget.limit and request.creates and (spent := budget.spent()) >= budget.limit:
+        if budget and budget.limit and request.method == "POST" and (spent := budget.spent()) >= budget.limit:
             self.fail(f"This run has used {spent:,} tokens of its budget of {budget.limit:,}. Raise --respkit-budget.")
         return Recording(request, self.tearing_down, self._settle)
 
@@ -230,7 +229,11 @@ class Session:
         found = self.router.take(clean)
         if found is None:
             self.fail(self._miss(clean))
+        if not found[1]:
+            self.scrubber.learn_redacted(clean.json, self.recorded.exchanges[found[0]].request.json)
         exchange = self.recorded.exchanges[found[0]].answering(request)
+        if (restored := restore_identities(exchange.response, request)) is not exchange.response:
+            exchange, self._restored = Exchange(request, restored, source=exchange.source), True
         exchange.teardown = self.tearing_down
         self.on_play(found[0])
         return Playback(request, exchange, *found)
@@ -299,5 +302,7 @@ class Session:
 
     def _clean_exchanges(self) -> list[Exchange]:
         """Recorded answers are clean already, so only the requests are scrubbed."""
+        if self._restored:
+            return self.cassette().exchanges
         self.hide("")
         return [exchange.answering(self.scrubber.request(exchange.request)) for exchange in self._exchanges()]

@@ -74,7 +74,7 @@ def _key_variables(session: Session) -> tuple[str, ...]:
 
 
 @contextmanager
-def dummy_keys(names: tuple[str, ...] = KEY_VARIABLES) -> Iterator[None]:
+def dummy_keys(names: tuple[str, ...]) -> Iterator[None]:
     unset = {name: before for name in names if not (before := os.environ.get(name))}
     for name in unset:
         os.environ[name] = DUMMY_KEY

@@ -56,6 +56,7 @@ class Router:
         self.exchanges = exchanges
         self.unplayed = set(range(len(exchanges)))
         self._mask, self._lenient = mask, lenient
+        self._plays = [0] * len(exchanges)
         self._probes = [Probe(exchange.request, mask) for exchange in exchanges]
         self._routes: dict[tuple[str, str, str], list[int]] = defaultdict(list)
         for index, exchange in enumerate(exchanges):
@@ -69,9 +70,12 @@ class Router:
         probe = Probe(request, self._mask)
         indexes = self.on_route(request)
         fresh = [index for index in indexes if index in self.unplayed]
-        again = [
-            i for i in reversed(indexes) if i not in self.unplayed and (self._lenient or not self.exchanges[i].strict)
-        ]
+        played = [index for index in indexes if index not in self.unplayed]
+        if self._lenient:
+            # A second round gets the answers in the order of the first.
+            again = sorted(played, key=self._plays.__getitem__)
+        else:
+            again = [index for index in reversed(played) if not self.exchanges[index].strict]
         chosen = next((index for index in fresh + again if self._same(probe, index)), None)
         exact = chosen is not None
         if chosen is None:
@@ -79,6 +83,7 @@ class Router:
         if chosen is None:
             return None
         self.unplayed.discard(chosen)
+        self._plays[chosen] += 1
         return chosen, exact
 
     def is_next(self, request: Request) -> bool:

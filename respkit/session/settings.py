@@ -1,6 +1,6 @@
 """How a session is set up, and how it fails."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from respkit.checks.rules import Finding, validate_levels
@@ -26,8 +26,8 @@ class Settings:
     record: str = "none"
     mask: Mask = field(default_factory=Mask)
     rules: Mapping[str, str] = field(default_factory=dict)
-    record_hosts: tuple[str, ...] = ()
-    ignore_hosts: tuple[str, ...] = ()
+    record_hosts: Sequence[str] = ()
+    ignore_hosts: Sequence[str] = ()
     delivery: str = "events"
     live: bool = False
     """Go to the real server, and write nothing."""

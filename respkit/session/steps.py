@@ -78,6 +78,11 @@ class Recording:
             self._chunks = []
             self._settled(self._exchange)
 
+    def broke(self, error: BaseException) -> None:
+        # Each HTTP library has timeouts of its own. What is no Exception is a cancelled or closed reader.
+        stalled = "Timeout" in type(error).__name__
+        self.end("abandoned" if not isinstance(error, Exception) else "stalled" if stalled else "dropped")
+
     def _build(self, ending: Ending) -> Exchange:
         # Clients hang up after the terminal event. That is a whole stream.
         if ending == "abandoned" and self._parser.done:
@@ -87,6 +92,8 @@ class Recording:
         arrived = [self._arrivals[bisect_left(ends, end)] for end in accumulate(map(len, response.frames))]
         clock = [round(1000 * (moment - self.started)) for moment in arrived]
         response.times = [later - earlier for earlier, later in pairwise([0, *clock])]
+        if ending == "abandoned":
+            response.times.append(round(1000 * (time.monotonic() - self.ended)))
         return Exchange(self.sent, response, self._teardown)
 
 

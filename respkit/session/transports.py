@@ -40,7 +40,7 @@ def wrap_async(send: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
         step = call.begin(await request.aread())
         if isinstance(step, Playback):
             # A real request lets other tasks run.
-            await anyio.sleep(0)
+            await anyio.sleep(0 if step.exchange.response.status else _patience(step))
             return call.play(step)
         with active.passing(), call.watching(step):
             return call.record(step, await send(transport, request))
@@ -109,9 +109,15 @@ class _Call:
     def watching(self, step: Recording) -> Iterator[None]:
         try:
             yield
-        except Exception as error:
-            step.end("stalled" if "Timeout" in type(error).__name__ else "dropped")
+        except BaseException as error:
+            step.broke(error)
             raise
+
+
+def _patience(step: Playback) -> float:
+    """The seconds to wait for a client that was cancelled here when recording to be cancelled again."""
+    response = step.exchange.response
+    return sum(response.times) / 1000 + 1 if response.ending == "abandoned" else 0
 
 
 def _headers(request: Any) -> dict[str, str]:
@@ -137,6 +143,8 @@ class _Played:
             if self.paced:
                 await anyio.sleep(delay)
             yield chunk
+        if patience := _patience(self.step):
+            await anyio.sleep(patience)
         self.call.break_off(self.step)
 
 

@@ -151,13 +151,13 @@ def connection_dropped(draft: Draft, n: int) -> None:
     _break(draft, n, "dropped")
 
 
-@_http(NETWORK, _TIMEOUT, error=StreamEnded)
+@_http(NETWORK, _TIMEOUT, stalls=True, error=StreamEnded)
 def stall(draft: Draft, n: int) -> None:
     """The connection goes silent in the middle of the body."""
     _break(draft, n, "stalled")
 
 
-@_http("openai", _TIMEOUT, error=StreamEnded, json=False)
+@_http("openai", _TIMEOUT, stalls=True, error=StreamEnded, json=False)
 def stall_before_terminal(draft: Draft, n: int) -> None:
     """Every item is done, then the connection goes silent. The terminal event never comes."""
     frames = draft.wire.frames
@@ -165,7 +165,7 @@ def stall_before_terminal(draft: Draft, n: int) -> None:
     draft.wire = Response(200, draft.wire.headers, frames[:last], "stalled")
 
 
-@quirk(Stage.wire, Effect.same, "chatgpt, gateways", "Return at the terminal event.")
+@quirk(Stage.wire, Effect.same, "chatgpt, gateways", "Return at the terminal event.", stalls=True)
 def held_open(draft: Draft, n: int) -> None:
     """The connection stays open after the terminal event."""
     need(draft.wire.ending == "closed" and draft.wire.streamed)
