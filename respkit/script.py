@@ -46,6 +46,11 @@ def answer(*items: Json | str, usage: Usage | None = None, quirks: Iterable[str]
     """A response, streamed if the request asks for that. A quirk is `name` or `name@number`."""
     uses = [use for name in listed(quirks) for use in read_plan(name)]
 
+    if not all(isinstance(item, str) or (isinstance(item, dict) and "type" in item) for item in items):
+        raise TypeError("An item is text, or a dict with a `type`. For structured output, pass the JSON as text.")
+    if not isinstance(usage, Usage | None):
+        raise TypeError("`usage` is a respkit.Usage, such as Usage(input=5, output=2).")
+
     def respond(request: Request, number: int) -> Response:
         response = Response.of(build(items, request.fields, number, usage), stream=bool(request.fields.get("stream")))
         if not uses:

@@ -59,6 +59,8 @@ class Case:
     response: Response = field(repr=False)
 
     def __call__(self, request: Request, number: int) -> Response:
+        if self.response.streamed and not request.fields.get("stream"):
+            raise AssertionError("This case is a stream, but the request does not ask for one.")
         return self.response
 
 

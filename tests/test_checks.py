@@ -100,8 +100,9 @@ def test_a_request_of_any_shape_is_judged(example, steps, value):
 
 def test_the_command_checks_request_files_and_cassettes(tmp_path, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "bad,1.json").write_text('\ufeff{"model": "gpt-5", "temperature": 0}')
+    (tmp_path / "bad,1.json").write_text('\ufeff{"model": "gpt-5", "input": "Hi", "temperature": 0}')
     (tmp_path / "package.json").write_text('{"name": "x"}')
+    (tmp_path / "config.json").write_text('{"model": "gpt-5", "temperature": 0}')
     Cassette([*tool_loop(2), exchange({"temperature": 0}, "It was accepted")]).save("good.json")
     assert cli("check", "good.json").exit_code == 0
     result = cli("check", ".")

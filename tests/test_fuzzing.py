@@ -229,3 +229,70 @@ def test_the_peers_pass_a_dropped_reasoning_item_and_a_changed_include(project, 
     for bug in ("no reasoning", "include"):
         monkeypatch.setenv("BUG", bug)
         project.run(plugins=[plugin]).assert_outcomes(passed=1)
+
+
+def test_correct_code_that_looks_odd_is_not_faulted(project):
+    project.write(f"""{SCRIPT}{CONDUCT}
+    import asyncio, functools
+
+    def picky():
+        if not (text := loop().output_text):
+            raise TypeError("There is no text.")
+        return text
+
+    def test_raises_on_purpose():
+        assert picky()
+
+    def test_has_a_deadline():
+        assert asyncio.run(asyncio.wait_for(ask_async(client=AsyncOpenAI(timeout=None)), 30))
+
+    cached = functools.cache(ask)
+
+    def test_caches():
+        assert cached()
+    """)
+    result = project.run("--respkit-fuzz", "--respkit-quirks=refusal,stall")
+    result.assert_outcomes(passed=3)
+    assert "Fuzzed 2 tests" in result.text
+
+
+def test_bugs_behind_a_helper_a_poll_and_requests_are_found(project):
+    project.write("""
+        import requests
+        from respkit.cassette import Response
+        from respkit.script import answer, build
+
+        def naive(instructions):
+            events = OpenAI().responses.create(model="gpt-5", input="Hi", instructions=instructions, stream=True)
+            return "".join(event.delta for event in events if event.type.endswith("text.delta"))
+
+        def fetch():
+            body = requests.post("https://api.openai.com/v1/responses", json={"model": "gpt-5"}).json()
+            if body["error"]:
+                raise NoAnswer
+            return body
+
+        def check():
+            assert naive("Classify.") + naive("Answer.") == "Yes"
+
+        def test_helper(respkit_session):
+            respkit_session.script(answer("Y"), answer("es"))
+            check()
+
+        def test_poll(respkit_session):
+            respkit_session.script(lambda *_: Response.of(build([], {}, 2) | {"status": "queued"}), answer("Hi"))
+            responses = OpenAI().responses
+            response = responses.create(model="gpt-5", input="Hi", background=True)
+            while response.status != "completed":
+                response = responses.retrieve(response.id)
+
+        def test_no_timeout(respkit_session):
+            respkit_session.script(answer("Hi"))
+            assert fetch()
+    """)
+    result = project.run("--respkit-fuzz", "--respkit-quirks=response_failed,stall", "--respkit-examples=0")
+    assert bugs(result) == [
+        ("ignored an error", "1:response_failed"),
+        ("would wait for ever", "2:response_failed"),
+        ("would wait for ever", "1:stall"),
+    ]

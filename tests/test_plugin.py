@@ -349,3 +349,63 @@ def test_a_vcr_suite_is_checked_and_fuzzed_with_only_flags_added(project, monkey
     project.run(plugins=[plugin]).assert_outcomes(passed=2)
     assert "error item-without-reasoning" in project.run("--respkit-adopt", plugins=[plugin]).text
     assert (project.files(), len(project.upstream.requests)) == (before, 4)
+
+
+def test_no_way_round_the_session_reaches_the_network(project, monkeypatch):
+    project.pytester.makeconftest("""
+        import pytest
+        def pytest_collection_modifyitems(items):
+            items[0].add_marker(pytest.mark.respkit)
+    """)
+    project.write("""
+        def test_marked_by_the_conftest():
+            ask()
+
+        @pytest.fixture
+        def early():
+            ask()
+
+        @pytest.mark.respkit(ignored=["x"])
+        def test_typo(early):
+            pass
+
+        @pytest.mark.respkit
+        def test_skips_on_any_error():
+            try:
+                ask()
+            except Exception:
+                pytest.skip("no API")
+    """)
+    monkeypatch.setenv("OPENAI_API_KEY", "real")
+    monkeypatch.setenv("OPENAI_BASE_URL", project.upstream.url)
+    project.run().assert_outcomes(failed=2, errors=1)
+    assert project.upstream.requests == []
+
+
+def test_the_dummy_key_does_not_fool_dotenv_or_skipif(project):
+    project.write("""
+        GATE = pytest.mark.skipif(not os.getenv("OPENAI_API_KEY"), reason="no key")
+        os.environ.setdefault("OPENAI_API_KEY", "from-dotenv")
+        CLIENT = OpenAI()
+
+        @pytest.mark.respkit
+        def test_recorded():
+            ask(client=CLIENT)
+
+        @GATE
+        def test_real():
+            pass
+    """)
+    project.record().assert_outcomes(passed=1, skipped=1)
+    assert project.upstream.requests[0].headers["authorization"] == "Bearer from-dotenv"
+
+
+def test_recording_nothing_or_being_interrupted_loses_nothing(recorded):
+    before = recorded.files()
+    recorded.record("--setup-plan", mode="all")
+    recorded.write("@pytest.mark.respkit\ndef test_weather(): pass")
+    recorded.record(mode="all")
+    assert recorded.files() == before
+    recorded.write(WEATHER + "        raise KeyboardInterrupt")
+    assert "set aside in" in recorded.record(mode="all").text
+    assert before.items() < recorded.files().items()

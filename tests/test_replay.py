@@ -372,3 +372,38 @@ def test_tls_is_built_late_and_verifies_as_ever(path, tmp_path, monkeypatch, lib
         assert trusting.get(url).status_code == asyncio.run(trusting_async.get(url)).status_code == 200
         with pytest.raises(library.ConnectError, match="mismatch"):
             trusting.get(url.replace("127.0.0.1", "localhost"))
+
+
+def test_one_host_may_be_given_as_a_string(path, upstream):
+    with pytest.raises(ReplayError, match="no such cassette"), use_cassette(path, ignore_hosts="*.example.com"):
+        httpx.post(f"{upstream.url}/responses")
+    assert upstream.requests == []
+
+
+def test_an_apps_own_page_of_responses_is_left_alone(path, upstream):
+    upstream.script(fixed({}))
+    with use_cassette(path):
+        assert httpx.get(f"{upstream.url}/surveys/7/responses").status_code == 200
+
+
+def test_what_was_recorded_with_a_base_url_replays_without_one(path, upstream):
+    upstream.script(fixed({"id": "file-1"}))
+    for record, url in (("all", upstream.url), ("none", None)):
+        with use_cassette(path, record=record):
+            assert openai.OpenAI(base_url=url).files.retrieve("file-1").id == "file-1"
+
+
+async def test_a_cancelled_stream_is_cancelled_again(path, upstream):
+    upstream.script(answer("One two three", quirks=["stall"]))
+    for record in ("all", "none"):
+        with use_cassette(path, record=record), pytest.raises(TimeoutError):
+            client = httpx.AsyncClient()
+            await asyncio.wait_for(client.post(f"{upstream.url}/responses", json=BODY), 0.5)
+
+
+def test_true_is_not_1_and_the_agents_sdks_random_key_is_no_change(path):
+    Cassette([exchange(BODY, "Hi")]).save(path)
+    with use_cassette(path):
+        chunks(httpx, URL, BODY | {"prompt_cache_key": "agents-sdk:run:0123"})
+    with pytest.raises(ReplayError, match="stream: 1"), use_cassette(path):
+        chunks(httpx, URL, BODY | {"stream": 1})

@@ -84,7 +84,7 @@ def test_an_image_shows_as_a_size_and_a_hash():
 def test_each_corpus_conversation_can_be_written(conversations):
     for rows in conversations:
         exchanges = [row["exchange"] for row in rows]
-        assert transcript(exchanges).count("\nrequest ") == len(rows)
+        assert transcript(exchanges).count("  POST /") == sum(row["method"] == "POST" for row in rows)
         assert sum(speaker == "end" for speaker, _ in conversation(exchanges)) == len(rows)
 
 
@@ -217,3 +217,14 @@ def test_a_failed_or_cancelled_run_keeps_its_status_and_error():
     views = [run_view([first, ending]) for ending in endings]
     assert [view["status"] for view in views] == ["failed", "cancelled", "failed"]
     assert (views[0]["error"]["code"], views[1]["error"], views[2]["error"]["message"]) == ("server_error", None, "No.")
+
+
+def test_a_stale_previous_response_id_shows_and_polls_do_not():
+    def chain(last, polls):
+        waiting = Response.of({"id": "resp_scripted_3", "status": "queued"})
+        poll = Exchange(Request("GET", "https://api.openai.com/v1/responses/resp_scripted_3"), waiting)
+        bodies = [{}, {"previous_response_id": "resp_scripted_1"}, {"previous_response_id": f"resp_scripted_{last}"}]
+        return transcript([exchange(body, "Hi", number=n) for n, body in enumerate(bodies, 1)] + [poll] * polls)
+
+    assert chain(2, 1) == chain(2, 5)
+    assert diff(chain(2, 0), chain(1, 0))[-1] == '+   previous_response_id: "<id of response 1>"'

@@ -1,10 +1,13 @@
 import json
 
 import httpx
+import openai
 import pytest
-from helpers import URL, exchange, fixed
+from agent import ask
+from helpers import URL, exchange, fixed, stream
 
 from respkit import Cassette, Parser, use_cassette
+from respkit.cassette import Exchange, Request, Response
 from respkit.script import answer, call, reasoning
 
 SECRETS = {
@@ -119,3 +122,35 @@ def test_commands_find_secrets_in_old_cassettes_and_print_none(tmp_path, cli, co
     assert "PLANTED" not in result.output
     assert ("secret at the authorization header" if command == "check" else "REDACTED") in result.output
     assert cli("check", clean).exit_code == 0
+
+
+def test_an_identity_is_off_the_disk_but_back_on_replay(path, upstream):
+    upstream.script(answer(call("get_weather", city=SECRETS["user"])), answer("Done"))
+    for record in ("all", "none"):
+        with use_cassette(path, record=record) as session:
+            ask(client=openai.OpenAI(base_url=upstream.url), user=SECRETS["user"])
+        assert session.turns[0].function_calls[0].arguments == {"city": SECRETS["user"]}
+    assert "PLANTED" not in path.read_text()
+
+
+def test_a_secret_that_only_a_response_showed_still_matches(path, upstream):
+    upstream.script(fixed({"output": []}, openai_organization="PLANTED-robotics-inc"))
+    for record in ("all", "none"):
+        with use_cassette(path, record=record):
+            httpx.post(f"{upstream.url}/responses", json={"input": "I work at PLANTED-robotics-inc, in Paris."})
+    assert "PLANTED" not in path.read_text()
+
+
+def test_odd_bodies_are_scrubbed_too(path):
+    key = SECRETS["key"]
+    headers = {"authorization": f"Bearer {key}"}
+    lax = b'{"input": "\\ud83d", "x": NaN, '
+    lax += b'"extra": {"Authorization": "Bearer PLANTED", "aws_secret_access_key": "PLANTED"}}'
+    chat = [{"choices": [{"index": 0, "delta": {"content": piece}}]} for piece in (key[:9], key[9:])]
+    bodies = [b"\n\n" + exchange({}, key, quirks=["tiny_deltas"]).response.body, stream(*chat)]
+    exchanges = [
+        Exchange(Request("POST", URL, headers).holding(lax), Response.from_body(200, {}, body)) for body in bodies
+    ]
+    Cassette(exchanges).save(path)
+    assert "PLANTED" not in path.read_text()
+    assert "".join(delta.text for delta in Parser().feed(Cassette.load(path).exchanges[0].response.body)) == "REDACTED"

@@ -25,7 +25,9 @@ _KEPT_HEADER = re.compile(
     r"|x-(?:request-id|should-retry|ratelimit-[a-z-]+)"
 )
 _SECRET_HEADER = re.compile(r"authorization|(?<!idempotency-)key|token(?!s)|secret|cookie|organization|project|account")
-_TOKENS = ("access_token", "refresh_token", "id_token", "client_secret", "api_key", "authorization")
+_SECRET_FIELD = re.compile(
+    r"authorization|(?:access|refresh|id|session|auth)[_-]?token|secret|api[_-]?key|password", re.I
+)
 # These are no credentials, and a tool call may well hold one. So each has a mark that replay can fill in again.
 _IDENTITIES = {"user": "REDACTED_USER", "safety_identifier": "REDACTED_SAFETY_IDENTIFIER"}
 _SCHEMAS = ("parameters", "schema", "input_schema", "output_schema")
@@ -41,19 +43,7 @@ _SHAPED = re.compile(
     re.A,
 )
 _SHAPE_HINTS = ("sk-", "org-", "proj_", "_token", "client_secret", "authorization")
-_HINTS = tuple(
-    hint.encode()
-    for hint in (
-        *_SHAPE_HINTS,
-        '"user":',
-        "_identifier",
-        "api_key",
-        "authorization",
-        '"headers"',
-        "://",
-        "_secrets",
-    )
-)
+_HINTS = b'sk- org- proj_ :// "user": _identifier "headers" authorization token\\ token" secret key" password'.split()
 
 
 def restore_identities(response: Response, request: Request) -> Response:
@@ -142,7 +132,7 @@ class Scrubber:
 
     def _suspect(self, data: bytes) -> bool:
         """Most bodies hold nothing, and searching their bytes is much faster than walking them."""
-        return any(map(data.__contains__, _HINTS)) or any(dumps(echo)[1:-1] in data for echo in self._echoes)
+        return any(map(data.lower().__contains__, _HINTS)) or any(dumps(echo)[1:-1] in data for echo in self._echoes)
 
     def _learn_shapes(self, text: str) -> None:
         if len(text) >= MIN_ECHO and any(map(text.__contains__, _SHAPE_HINTS)):
@@ -196,7 +186,8 @@ class Scrubber:
             )
             return mark
 
-        names = (*_TOKENS, *_IDENTITIES) if key in ("", "response") or "model" in value else _TOKENS
+        names = [name for name in value if _SECRET_FIELD.search(name)]
+        names += _IDENTITIES if key in ("", "response") or "model" in value else ()
         hidden: Json = {name: hide(value[name], name) for name in names if as_str(value.get(name))}
         if value.get("type") == "mcp" and isinstance(value.get("headers"), dict):
             plain = ("accept", "content-type", "user-agent")

@@ -41,13 +41,15 @@ def check(paths: list[Path], url: str, rules: list[str], notes: bool, github: bo
     unreadable, count = [], 0
     for named, file in walk(paths):
         try:
-            cassette = _load(file, url)
+            cassette = _load(file, url, named == file)
         except CassetteError as error:
             unreadable += [] if isinstance(error, NotACassette) and named != file else [str(error)]
             continue
         count += 1
         found += [
-            (file, number, each) for number, findings in _findings(cassette) for each in apply_levels(findings, levels)
+            (file, number, each)
+            for number, findings in _findings(cassette, named == file)
+            for each in apply_levels(findings, levels)
         ]
     totals = {level: sum(finding.severity == level for *_, finding in found) for level in _COLORS}
     if as_json:
@@ -65,20 +67,22 @@ def check(paths: list[Path], url: str, rules: list[str], notes: bool, github: bo
     sys.exit(1 if totals["error"] else 0)
 
 
-def _load(file: Path, url: str) -> Cassette:
+def _load(file: Path, url: str, named: bool) -> Cassette:
     try:
         return Cassette.load(file)
     except NotACassette:
         body = as_dict(try_loads(files.read_bytes(file)))
-        if not body.keys() & {"model", "input"} or "output" in body:
+        # In a folder, a model's name alone is more likely a config file.
+        if len(body.keys() & {"model", "input"}) < (1 if named else 2) or "output" in body:
             raise
         return Cassette([Exchange(Request("POST", url, json=body), Response(0))])
 
 
-def _findings(cassette: Cassette) -> Iterator[tuple[int, list[Finding]]]:
+def _findings(cassette: Cassette, named: bool) -> Iterator[tuple[int, list[Finding]]]:
     ledger, scrubber = Ledger(), Scrubber()
     scrubber.exchanges(cassette.exchanges)
-    for number, exchange in enumerate(cassette.exchanges, 1):
+    # A scripted cassette, such as a saved fuzz case, is often wrong on purpose.
+    for number, exchange in enumerate(cassette.exchanges if named or not cassette.scripted else [], 1):
         request, response = exchange.request, exchange.response
         findings = run_rules(request.fields, request.url, ledger) if request.creates and request.fields else []
         if response.ok and not cassette.scripted:

@@ -20,6 +20,8 @@ _COLORS = {"user": "cyan", "assistant": "green", "call": "yellow", "result": "ye
 @json_option
 def show(file: Path, run: bool, as_json: bool) -> None:
     """Print a cassette, or a raw .sse file, as a conversation."""
+    if file.suffix == ".snap":
+        raise BadInput(f"{file} is a snapshot, which is plain text. `show` takes the cassette beside it.")
     cassette = Cassette.load(file).scrubbed()
     exchanges = cassette.exchanges
     if as_json:

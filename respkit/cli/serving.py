@@ -109,7 +109,7 @@ def fuzz(cassette: Path, command: list[str], timeout: float, stall: float | None
     def run(session: FuzzSession) -> Outcome:
         front.use(session)
         outcome = run_command(command, url, timeout + (stall or 0))
-        session.hung = session.hung or outcome is None
+        session.hung = session.hung or ("" if outcome else "had to be stopped")
         if session.failure and not session.plan:
             return Outcome("raised", str(session.failure))
         return outcome or Outcome("raised", f"it was still running after {timeout:g} seconds")

@@ -1,9 +1,12 @@
 """How a run of the client ended, and where in its code."""
 
+import dis
 import json
+import os
 import sysconfig
 import traceback
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Literal
@@ -21,7 +24,7 @@ _ACCIDENTS = (
 )
 _OURS = tuple(str(Path(respkit.__file__).parent / name) for name in ("session", "fuzz", "plugin"))
 _STDLIB = sysconfig.get_path("stdlib")
-_RUNNERS = ("_pytest", "pluggy", "pytest_asyncio", "anyio", "unittest")
+_RUNNERS = ("_pytest", "pytest", "pluggy", "pytest_asyncio", "anyio", "xdist", "execnet")
 
 Frame = tuple[str, int, str]
 
@@ -51,11 +54,11 @@ def _frames(stack: list[tuple[FrameType, int]]) -> list[Frame]:
     return [frame for frame in frames if not _is_machinery(frame[0])]
 
 
+@cache
 def _is_machinery(file: str) -> bool:
     in_stdlib = file.startswith(_STDLIB) and "-packages" not in file
-    return (
-        in_stdlib or file.startswith((*_OURS, "<")) or any(f"/{name}/" in file.replace("\\", "/") for name in _RUNNERS)
-    )
+    in_runner = any(f"-packages{os.sep}{name}{os.sep}" in file for name in _RUNNERS)
+    return in_stdlib or in_runner or file.startswith(_OURS) or not file.endswith(".py")
 
 
 def _is_accident(error: BaseException) -> bool:
@@ -96,10 +99,21 @@ def classify(error: BaseException | None, test: CodeType | None, senders: set[tu
         _is_accident(each) or type(each).__name__ == "ValidationError" for each in [error, *causes]
     )
     if below == [] or (asserted and helpers):
-        outcome.kind = "rejected"
-    elif _is_accident(error):
+        # A test that fails while it handles the client's exception has still had one.
+        outcome.kind = "raised" if asserted and error.__context__ else "rejected"
+    elif _is_accident(error) and not _raised_by_the_user(error):
         outcome.kind = "crashed"
     return outcome
+
+
+def _raised_by_the_user(error: BaseException) -> bool:
+    """A `raise TypeError(...)` in the user's own code is no accident."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or not own_frames([(last.tb_frame, last.tb_lineno)]):
+        return False
+    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
 
 
 def _is_helper(code: CodeType, test: CodeType) -> bool:

@@ -92,7 +92,7 @@ class Original:
     @staticmethod
     def can_alter(exchange: Exchange) -> bool:
         whole = exchange.response.ending == "closed" and exchange.has_turn and not exchange.error
-        return whole and exchange.strict and (exchange.request.creates or exchange.response.streamed)
+        return whole and exchange.strict and (exchange.request.creates or exchange.request.method == "GET")
 
     def alter(self, uses: Iterable[Use]) -> Altered:
         """Apply those that apply."""

@@ -30,16 +30,16 @@ class Bug:
 
     @classmethod
     def of(cls, plan: Plan, verdict: Verdict, command: str, known: bool) -> "Bug":
-        main = next((use for use in plan if use.quirk.effect is not Effect.same), plan[0]).quirk
+        ranked = sorted(plan, key=lambda use: use.quirk.effect is Effect.same)
         return cls(
             verdict.title,
             write_plan(plan),
-            {use.name: [write_plan(plan), verdict.did] for use in plan},
+            {use.name: [write_plan(plan), verdict.did] for use in ranked},
             [f"In response {use.place + 1}: {use.quirk.about}" for use in plan],
             "; ".join(dict.fromkeys(f"{use.quirk.senders} ({use.quirk.grade})" for use in plan)),
             verdict.did,
             [_where(frame) for frame in verdict.frames],
-            main.should,
+            ranked[0].quirk.should,
             command,
             known,
         )

@@ -106,11 +106,15 @@ class Search:
                 return False
         self._judge = Judge(baselines, self.policy)
         self._usual += baselines[0].session.findings
+        finished = set()
         for step in baselines[0].session.steps:
+            # A last poll is fuzzed. Retrieving what the client has had already is not: the two must agree.
             if isinstance(step, Playback) and Original.can_alter(step.exchange):
-                self._originals.setdefault(baselines[0].session.place_of(step), Original(step.exchange))
+                if step.sent.creates or step.exchange.turn.id not in finished:
+                    self._originals.setdefault(baselines[0].session.place_of(step), Original(step.exchange))
+                finished.add(step.exchange.turn.id)
         if not self._originals:
-            self._result.skipped = "it gets no finished response"
+            self._result.skipped = "respkit plays it no response that succeeds"
         return bool(self._originals)
 
     def _places(self) -> list[int]:
@@ -137,6 +141,8 @@ class Search:
             if verdict := self._verdict((use,)):
                 self._report((use,), verdict)
                 failed.add(use.name)
+        if not uses:
+            self._result.skipped = "none of the chosen quirks applies to it"
         self._result.tried = sorted({plan[0].name for plan in self._verdicts})
         return list(dict.fromkeys(use._replace(n=0) for use in uses if use.name not in failed))
 

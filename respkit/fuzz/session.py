@@ -13,6 +13,7 @@ from respkit.session import ReplayError, Session
 from respkit.session.steps import Playback, Recording
 
 _UNANSWERED = sys.maxsize
+_MAX_POLLS = 2
 
 
 @dataclass
@@ -34,7 +35,7 @@ class FuzzSession(Session):
         self.changes: list[Change] = []
         self.senders: set[tuple[str, str]] = set()
         self.sent_from: dict[int, tuple[Frame, ...]] = {}
-        self.hung = self.unanswered = False
+        self.hung, self.unanswered = "", False
         self.tool_runs: list[str] = []
         return self
 
@@ -60,7 +61,7 @@ class FuzzSession(Session):
         return sum(exchange.strict for exchange in self.recorded.exchanges[: step.index])
 
     def stalled(self, has_timeout: bool) -> None:
-        self.hung = self.hung or not has_timeout
+        self.hung = self.hung or ("" if has_timeout else "was still reading, and has no read timeout")
 
     def verify(self) -> None:
         if not self.plan:
@@ -68,6 +69,9 @@ class FuzzSession(Session):
 
     def _play(self, request: Request) -> Playback:
         if change := self._retry_of(request):
+            stored = change.step.sent.method == "GET" and change.step.exchange.has_turn
+            if stored and change.altered.response.ending == "closed":
+                return self._poll_again(change, request)
             change.retried = True
             return Playback(request, change.untouched.answering(request), change.step.index, True)
         try:
@@ -91,6 +95,13 @@ class FuzzSession(Session):
                 self.changes.append(Change(step, untouched, altered))
         return step
 
+    def _poll_again(self, change: Change, request: Request) -> Playback:
+        """A stored response stays as it is, however often the client asks."""
+        if sum(isinstance(step, Playback) and step.index == change.step.index for step in self.steps) > _MAX_POLLS:
+            self.hung = "kept polling a response that had ended"
+            self.fail("The response has ended, and the client is still polling it.")
+        return Playback(request, change.step.exchange.answering(request), change.step.index, True)
+
     def _retry_of(self, request: Request) -> Change | None:
         def asked(each: Request) -> tuple[object, ...]:
             body = self.mask.apply(each.fields)
@@ -100,7 +111,8 @@ class FuzzSession(Session):
                 *map(body.get, ("input", "previous_response_id", "instructions", "tools", "text")),
             )
 
-        for change in self.changes:
+        # After a fault, starting over is no retry of a response that was fine.
+        for change in [change for change in self.changes if change.fault] or self.changes:
             if not change.retried and asked(change.step.sent) == asked(request):
                 failed = change.fault and change.fault.quirk.effect is Effect.failure
                 scripted = self._script is not None and self._scripted < len(self._script)

@@ -94,7 +94,7 @@ class Judge:
         elif self._surplus_runs(session):
             yield Verdict("ran a call twice", f"ran {session.tool_runs[-1]} {len(session.tool_runs)} times", last_sent)
         if session.hung:
-            yield Verdict("would wait for ever", "was still reading, and has no read timeout", last_sent)
+            yield Verdict("would wait for ever", session.hung, last_sent, session.hung)
         if outcome.kind == "crashed" and not session.unanswered:
             yield Verdict("crashed", f"raised {outcome.text}", outcome.frames, outcome.place)
 

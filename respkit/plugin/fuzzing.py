@@ -44,7 +44,7 @@ def fuzz(item: pytest.Item, attempts: dict[pytest.Item, Attempt]) -> Attempt:
     try:
         marks = Marks(item)
         if marks.generated or marks.values.get("fuzz") is False or not isinstance(item, pytest.Function):
-            return Attempt()
+            return Attempt(news={"notes": ["not fuzzed: it is a Hypothesis test"] * marks.generated})
         result = _Trials(item, marks, attempts).search()
     except ValueError as error:
         return Attempt(problem=f"respkit: {error}")
@@ -104,7 +104,7 @@ class _Trials:
             return command(item, *flags, f"--respkit-case={case}")
 
         search = Search(
-            item.name,
+            item.nodeid,
             self._opener(first.session),
             self._run,
             run_case,

@@ -62,7 +62,7 @@ class Marks:
                 if name in _LISTS:
                     self.values[name] += listed(value)
                 elif name == "rules":
-                    self.values[name] |= dict(value)
+                    self.values[name] |= value if isinstance(value, dict) else parse_levels(listed(value))
                 elif name in _SINGLE:
                     self.values[name] = value
                 else:

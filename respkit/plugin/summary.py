@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from respkit.plugin.options import DEFAULT_BUDGET, is_fuzzing
+from respkit.plugin.options import DEFAULT_BUDGET, base_url, is_fuzzing
 
 if TYPE_CHECKING:
     from respkit.session.budget import Budget
@@ -30,6 +30,8 @@ class Summary:
         self.budget: Budget | None = None
         if option.respkit_drift and not option.respkit_live:
             raise pytest.UsageError("--respkit-drift calls the real server, so it needs --respkit-live too.")
+        if (url := base_url(config)) and not url.startswith(("http://", "https://")):
+            raise pytest.UsageError(f"The base URL {url!r} needs to start with http:// or https://")
         if is_fuzzing(config) or option.respkit_profile or option.respkit_quirks:
             from respkit.plugin.fuzzing import read_options
 
@@ -129,6 +131,8 @@ class Summary:
                 bugs[f"{'known: ' * bug['known']}{bug['title']} under {next(iter(bug['quirks']))}, at {place}"].append(
                     test
                 )
+        if is_fuzzing(self._config) and not fuzzed:
+            yield "Nothing was fuzzed. That needs the respkit marker, or --respkit-adopt for tests marked vcr."
         if fuzzed:
             examples = sum(news["examples"] for _, news in fuzzed)
             effort = f"{_count(len(fuzzed), 'test')} with {_count(examples, 'example')}"

@@ -41,10 +41,14 @@ def find_unused(config: pytest.Config, ours: list[pytest.Item], items: list[pyte
     for item in ours:
         if any(marker.args or "cassette" in marker.kwargs for marker in item.iter_markers("respkit")):
             used.add(files.stem(Marks(item).cassette))
+    # A test that has no parameters today is skipped, and may have them again.
+    waiting = tuple(
+        files.stem(own_cassette(item)).partition("[NOTSET]")[0] + "[" for item in ours if "[NOTSET]" in item.name
+    )
     candidates = []
     for root in roots:
         for path in sorted([*root.rglob("*.json"), *root.rglob("*.snap")]):
-            if files.stem(path) in used or files.is_set_aside(path):
+            if files.stem(path) in used or str(path).startswith(waiting) or files.is_set_aside(path):
                 continue
             place = config.rootpath / path.parent.relative_to(root) if shared else root.parent / path.parent.name
             named = place.name.startswith("test_") or place.name.endswith("_test")

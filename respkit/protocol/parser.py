@@ -71,7 +71,7 @@ class Parser:
             raise read_error(self._error, turn)
         if self.done:
             return turn
-        if not self.response and not turn.items:
+        if not turn.id and not turn.items:
             start = brief(self._head[:200].decode(errors="replace"))
             raise StreamEnded(f"The body holds no response and no event. It starts: {start}", turn)
         if self._body is not None:

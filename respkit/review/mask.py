@@ -25,6 +25,9 @@ class Mask:
             raise ValueError(f"Cannot hide {error.pattern!r}: {error}.") from None
 
     def apply(self, body: Any) -> Any:
+        # The Agents SDK makes this key up anew for each run.
+        if isinstance(body, dict) and str(body.get("prompt_cache_key")).startswith("agents-sdk:run:"):
+            body = _without(body, ["prompt_cache_key"])
         for path in self._paths:
             body = _without(body, path)
         return map_strings(body, self._hide) if self._patterns else body

@@ -102,7 +102,7 @@ class _Writer:
         for name in sorted((body.keys() | before.keys() | pinned.keys()) - {"input"}, key=lambda n: (n != "model", n)):
             if name in pinned:
                 yield from (line for line in self._setting(name, body) if line != pinned[name])
-            elif not _same(body.get(name, _UNSET), before.get(name, _UNSET)):
+            elif name == "previous_response_id" or not _same(body.get(name, _UNSET), before.get(name, _UNSET)):
                 yield from self._setting(name, body)
         if listed:
             yield "input:"

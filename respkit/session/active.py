@@ -8,6 +8,8 @@ from respkit.session.engine import Session
 
 sessions: list[Session] = []
 own: ContextVar[Session | None] = ContextVar("respkit_session", default=None)
+has_timeout: ContextVar[bool] = ContextVar("respkit_has_timeout", default=True)
+"""Of the request that is going through vcrpy, which does not say."""
 _passing: ContextVar[bool] = ContextVar("respkit_passing", default=False)
 
 

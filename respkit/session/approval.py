@@ -12,6 +12,8 @@ from respkit.review.snapshot import read_snapshot
 from respkit.review.transcript import transcript
 from respkit.session.settings import Settings
 
+_VOLATILE = 'If a value differs in each run, pass `ignore=["its.path"]` or `hide=["a regex"]`.'
+
 
 def difference(old: list[Exchange], new: list[Exchange], mask: Mask) -> str:
     return "\n".join(shorten(diff(transcript(old, mask), transcript(new, mask))))
@@ -58,7 +60,7 @@ class Approval:
         mend = f"To approve the change, {how}" if (how := settings.hint("approve")) else ""
         mend = f"{mend}\nTo record it again, {settings.hint('all')}".strip()
         lines = "\n".join(shorten(diff(approved, text)))
-        return f"the requests differ from the {basis}.{left}\n{lines}\n{mend}"
+        return f"the requests differ from the {basis}.{left}\n{lines}\n{mend}\n{_VOLATILE}"
 
     def save(self, cassette: Cassette | None, passed: bool) -> list[str]:
         if cassette is None and self._approved is None:

@@ -48,7 +48,12 @@ def wrap_urllib3(send: Callable[..., Any]) -> Callable[..., Any]:
         host = f"[{pool.host}]" if ":" in pool.host else pool.host
         port = f":{pool.port}" if pool.port not in (None, 80, 443) else ""
         _trip(method, f"{pool.scheme}://{host}{port}{url}" if url.startswith("/") else url)
-        return send(pool, method, url, *args, **kwargs)
+        timeout = kwargs.get("timeout", pool.timeout)
+        token = active.has_timeout.set(getattr(timeout, "read_timeout", timeout) is not None)
+        try:
+            return send(pool, method, url, *args, **kwargs)
+        finally:
+            active.has_timeout.reset(token)
 
     return urlopen
 

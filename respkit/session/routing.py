@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 
 from respkit.cassette import Exchange, Request
 from respkit.protocol.grammar import input_items
-from respkit.protocol.models import is_loopback
+from respkit.protocol.models import is_loopback, origin_of
 from respkit.review.mask import Mask
 
 
@@ -21,7 +21,9 @@ class Probe:
     def whole(self) -> tuple[Any, ...]:
         request = self._request
         query = sorted(parse_qsl(request.parts.query)) if request.parts.query else None
-        return request.parts.path, query, request.content, self.body
+        # To Python, true equals 1.
+        flags = {key for key, value in request.fields.items() if isinstance(value, bool) and key in self.body}
+        return request.parts.path, query, request.content, self.body, flags
 
     @cached_property
     def body(self) -> Any:
@@ -45,12 +47,6 @@ class Probe:
         )
 
 
-def _route(request: Request) -> tuple[str, str, str]:
-    if request.route:
-        return request.method, "", request.route
-    return request.method, "loopback" if is_loopback(request.host) else request.host, request.parts.path
-
-
 class Router:
     def __init__(self, exchanges: list[Exchange], mask: Mask, lenient: bool = False) -> None:
         self.exchanges = exchanges
@@ -58,12 +54,20 @@ class Router:
         self._mask, self._lenient = mask, lenient
         self._plays = [0] * len(exchanges)
         self._probes = [Probe(exchange.request, mask) for exchange in exchanges]
+        self._api_hosts = {exchange.request.host for exchange in exchanges if exchange.request.route}
         self._routes: dict[tuple[str, str, str], list[int]] = defaultdict(list)
         for index, exchange in enumerate(exchanges):
-            self._routes[_route(exchange.request)].append(index)
+            self._routes[self._route(exchange.request)].append(index)
+
+    def _route(self, request: Request) -> tuple[str, str, str]:
+        if request.route:
+            return request.method, "", request.route
+        # A test that was recorded with a base URL replays without one.
+        api = request.host in self._api_hosts or is_loopback(request.host) or origin_of(request.url) == "openai"
+        return request.method, "api" if api else request.host, request.parts.path
 
     def on_route(self, request: Request) -> list[int]:
-        return self._routes.get(_route(request), [])
+        return self._routes.get(self._route(request), [])
 
     def take(self, request: Request) -> tuple[int, bool] | None:
         """The exchange to play, and whether its request is the same."""

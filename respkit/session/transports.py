@@ -1,5 +1,6 @@
 """Feeds httpx and httpx2 traffic to the session. Both have the same interface, so one adapter serves."""
 
+import asyncio
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -89,7 +90,7 @@ class _Call:
         if response.ending == "abandoned" and response.status:
             self.session.overran()
         if response.ending in ("stalled", "abandoned"):
-            self.session.stalled(self.request.extensions.get("timeout", {}).get("read") is not None)
+            self.session.stalled(self.request.extensions.get("timeout", {}).get("read") is not None or _has_deadline())
             raise self.httpx.ReadTimeout("The read operation timed out", request=self.request)
         if not response.status:
             raise self.httpx.ConnectError("Connection refused", request=self.request)
@@ -118,6 +119,16 @@ def _patience(step: Playback) -> float:
     """The seconds to wait for a client that was cancelled here when recording to be cancelled again."""
     response = step.exchange.response
     return sum(response.times) / 1000 + 1 if response.ending == "abandoned" else 0
+
+
+def _has_deadline() -> bool:
+    """Whether `asyncio.timeout`, `wait_for` or anyio would end the wait. asyncio has no public way to ask."""
+    try:
+        timers = getattr(asyncio.get_running_loop(), "_scheduled", ())
+    except RuntimeError:
+        return False
+    names = [getattr(timer._callback, "__name__", "") for timer in timers if not timer.cancelled()]
+    return any("timeout" in name or name == "_release_waiter" for name in names)
 
 
 def _headers(request: Any) -> dict[str, str]:

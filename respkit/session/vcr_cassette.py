@@ -42,6 +42,8 @@ class _Cassette(vcr.cassette.Cassette):  # type: ignore[misc]
             return None
         # vcrpy plays a body in one piece, so a broken one can only break at the start.
         response, step.progress = step.exchange.response, "end"
+        if response.ending == "stalled":
+            session.stalled(active.has_timeout.get())
         if response.ending in ("dropped", "stalled") or not response.status:
             raise (ConnectionResetError if response.ending == "dropped" else TimeoutError)("as recorded")
         return vcrpy.write_response(response, response.body)
