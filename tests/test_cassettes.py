@@ -212,33 +212,40 @@ def test_past_a_limit_the_refusal_fits_in_little_memory_and_time(path, name):
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
 
 
-WRITER = """
-import sys
-from respkit import Cassette
-cassette = Cassette.load(sys.argv[1])
-print(flush=True)
-while True:
-    cassette.save(sys.argv[1])
+RECORDER = """
+import httpx, itertools, sys
+from respkit import use_cassette
+client = httpx.Client()
+for number in itertools.count():
+    with use_cassette(sys.argv[1], record="all"):
+        client.post(sys.argv[2] + "/responses", json={"input": f"{number} " * 5000})
+    number or print(flush=True)
 """
 
 
 @posix
-def test_two_writers_killed_at_random_moments_leave_the_file_whole(path):
-    exchanges = tool_loop(4, result="x" * 200_000)
-    Cassette(exchanges).save(path)
+def test_two_recorders_killed_at_random_moments_leave_both_files_whole(path, upstream):
+    def assert_whole():
+        assert Cassette.load(path).exchanges[0].turn.items[0]["result"] == image["result"]
+        assert path.with_suffix(".snap").read_text().endswith("stop: image_generation_call\n")
+
+    image = {"type": "image_generation_call", "result": "QUJD" * 200_000}
+    upstream.script(script.answer(image))
+    path.with_suffix(".snap").touch()
     moments = random.Random(0)
     for _ in range(6):
-        writers = [subprocess.Popen([sys.executable, "-c", WRITER, path], stdout=subprocess.PIPE) for _ in range(2)]
-        for writer in writers:
-            writer.stdout.readline()
-        until = time.monotonic() + moments.uniform(0.02, 0.2)
+        command = [sys.executable, "-c", RECORDER, path, upstream.url]
+        recorders = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(2)]
+        for recorder in recorders:
+            recorder.stdout.readline()
+        until = time.monotonic() + moments.uniform(0.02, 0.3)
         while time.monotonic() < until:
-            assert len(Cassette.load(path).exchanges) == 4
-        for writer in writers:
-            writer.kill()
-            assert writer.wait() == -signal.SIGKILL
-            writer.stdout.close()
-        assert Cassette.load(path).exchanges == exchanges
+            assert_whole()
+        for recorder in recorders:
+            recorder.kill()
+            assert recorder.wait() == -signal.SIGKILL
+            recorder.stdout.close()
+        assert_whole()
 
 
 def test_all_corpus_cassettes_convert_both_ways(corpus_dir, tmp_path, cli):
