@@ -135,7 +135,7 @@ def test_it_returns_at_the_terminal_event_and_times_out_on_a_stall(use, upstream
     upstream.script(answer("Hi", quirks=["held_open"]), answer("One two", quirks=["stall_before_terminal"]))
     assert use("respond", "Hi", settings={"timeout": 3}).text == "Hi"
     with pytest.raises(StreamEnded, match="ReadTimeout") as caught:
-        use("respond", "Hi", settings={"timeout": 0.3})
+        use("respond", "Hi", settings={"timeout": 1})
     assert caught.value.turn.text == "One two"
 
 

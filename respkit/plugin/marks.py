@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ _LISTS = (*_FROM_INI, "must_pass", "watch")
 _SINGLE = ("cassette", "delivery", "returns_errors", "fuzz")
 
 
+@cache
 def module_folder(config: pytest.Config, module: Path) -> Path:
     if shared := config.getini("respkit_cassette_dir"):
         inside = module.is_relative_to(config.rootpath)
@@ -27,6 +29,7 @@ def module_folder(config: pytest.Config, module: Path) -> Path:
     return module.parent / "cassettes" / module.stem
 
 
+@cache
 def own_cassette(item: pytest.Item) -> Path:
     classes = [node for node in item.listchain() if isinstance(node, pytest.Class)]
     # Some file systems ignore case, so a name that could have a twin in another case gets a hash.

@@ -1,5 +1,6 @@
 """Finds cassettes that no test uses. When in doubt, a file counts as used."""
 
+import os
 import re
 from pathlib import Path
 
@@ -47,8 +48,9 @@ def find_unused(config: pytest.Config, ours: list[pytest.Item], items: list[pyte
     )
     candidates = []
     for root in roots:
-        for path in sorted([*root.rglob("*.json"), *root.rglob("*.snap")]):
-            if files.stem(path) in used or str(path).startswith(waiting) or files.is_set_aside(path):
+        names = (os.path.join(folder, name) for folder, _, names in os.walk(root) for name in names)
+        for path in (Path(name) for name in sorted(names) if name.rpartition(".")[0] not in used):
+            if path.suffix not in (".json", ".snap") or str(path).startswith(waiting) or files.is_set_aside(path):
                 continue
             place = config.rootpath / path.parent.relative_to(root) if shared else root.parent / path.parent.name
             named = place.name.startswith("test_") or place.name.endswith("_test")

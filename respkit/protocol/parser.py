@@ -204,7 +204,7 @@ class Parser:
             item = slot.item(completed=status == "completed")
             turn.items.append(item)
             turn.sightings += slot.sightings(position, item)
-            if self._decoder:
+            if self._decoder and item != slot.done:
                 self._catch_up(slot, item)
         if status != "completed" and turn.items:
             _mark_cut(turn.items[-1])

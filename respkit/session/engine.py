@@ -224,13 +224,11 @@ class Session:
             self._scripted += 1
             exchange = Exchange(request, self._script[self._scripted - 1](request, self._scripted), self.tearing_down)
             return Playback(request, exchange, self._scripted - 1, True)
-        # A request that is just like a recorded one needs no scrubbing to be found.
-        clean = request if self.router.is_next(request) else self.scrubber.request(request)
-        found = self.router.take(clean)
+        found = self.router.take(request, self.scrubber.request)
         if found is None:
-            self.fail(self._miss(clean))
+            self.fail(self._miss(self.scrubber.request(request)))
         if not found[1]:
-            self.scrubber.learn_redacted(clean.json, self.recorded.exchanges[found[0]].request.json)
+            self.scrubber.learn_redacted(request.json, self.recorded.exchanges[found[0]].request.json)
         exchange = self.recorded.exchanges[found[0]].answering(request)
         if (restored := restore_identities(exchange.response, request)) is not exchange.response:
             exchange, self._restored = Exchange(request, restored, source=exchange.source), True

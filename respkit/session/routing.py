@@ -1,6 +1,7 @@
 """Finds the recorded exchange that answers a request. Whether the request is right is judged elsewhere."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl
@@ -69,11 +70,15 @@ class Router:
     def on_route(self, request: Request) -> list[int]:
         return self._routes.get(self._route(request), [])
 
-    def take(self, request: Request) -> tuple[int, bool] | None:
+    def take(self, request: Request, scrub: Callable[[Request], Request]) -> tuple[int, bool] | None:
         """The exchange to play, and whether its request is the same."""
-        probe = Probe(request, self._mask)
         indexes = self.on_route(request)
         fresh = [index for index in indexes if index in self.unplayed]
+        # A request that is just like the next recorded one needs no scrubbing to be found.
+        if fresh and self._same(Probe(request, self._mask), fresh[0]):
+            return self._play(fresh[0], True)
+        request = scrub(request)
+        probe = Probe(request, self._mask)
         played = [index for index in indexes if index not in self.unplayed]
         if self._lenient:
             # A second round gets the answers in the order of the first.
@@ -84,14 +89,12 @@ class Router:
         exact = chosen is not None
         if chosen is None:
             chosen = self.nearest(request, fresh + again)
-        if chosen is None:
-            return None
-        self.unplayed.discard(chosen)
-        self._plays[chosen] += 1
-        return chosen, exact
+        return None if chosen is None else self._play(chosen, exact)
 
-    def is_next(self, request: Request) -> bool:
-        return bool(self.unplayed) and self._same(Probe(request, self._mask), min(self.unplayed))
+    def _play(self, index: int, exact: bool) -> tuple[int, bool]:
+        self.unplayed.discard(index)
+        self._plays[index] += 1
+        return index, exact
 
     def expects(self, request: Request) -> bool:
         probe = Probe(request, self._mask)
