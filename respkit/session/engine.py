@@ -228,7 +228,8 @@ class Session:
         if found is None:
             self.fail(self._miss(self.scrubber.request(request)))
         if not found[1]:
-            self.scrubber.learn_redacted(request.json, self.recorded.exchanges[found[0]].request.json)
+            clean = self.scrubber.request(request)
+            self.scrubber.learn_redacted(clean.json, self.recorded.exchanges[found[0]].request.json)
         exchange = self.recorded.exchanges[found[0]].answering(request)
         if (restored := restore_identities(exchange.response, request)) is not exchange.response:
             exchange, self._restored = Exchange(request, restored, source=exchange.source), True
