@@ -15,7 +15,7 @@ from respkit.cassette import Exchange, Request, Response
 from respkit.fuzz.plan import Original, read_plan
 from respkit.protocol import Usage
 from respkit.protocol.errors import error_body
-from respkit.protocol.grammar import ID_PREFIXES, REFUSAL, SUMMARY, TEXT
+from respkit.protocol.grammar import ID_PREFIXES, REFUSAL, SUMMARY, TEXT, make_message
 from respkit.protocol.values import Json, dumps, listed
 from respkit.session.engine import Answer
 
@@ -23,11 +23,11 @@ __all__ = ["answer", "call", "error", "reasoning", "refusal", "text"]
 
 
 def text(words: str, *, phase: str | None = None) -> Json:
-    return _message(TEXT.make_part(words)) | ({"phase": phase} if phase else {})
+    return make_message(TEXT.make_part(words)) | ({"phase": phase} if phase else {})
 
 
 def refusal(words: str = "I'm sorry, but I can't help with that.") -> Json:
-    return _message(REFUSAL.make_part(words))
+    return make_message(REFUSAL.make_part(words))
 
 
 def reasoning(summary: str = "", *, blob: str | None = None) -> Json:
@@ -93,10 +93,6 @@ def build(items: Iterable[Json | str], request: Json, number: int, usage: Usage 
         "tools": request.get("tools", []),
         "usage": (usage or Usage(input=20, output=10)).to_wire(),
     }
-
-
-def _message(part: Json) -> Json:
-    return {"type": "message", "role": "assistant", "status": "completed", "content": [part]}
 
 
 def _issue(item: Json, tag: str) -> Json:

@@ -168,13 +168,13 @@ def probe(
 ) -> None:
     """Check the Responses server at a base URL. Exits with 1 if it does something wrong."""
     from respkit.cassette.scrub import Scrubber
-    from respkit.protocol.models import origin_of
+    from respkit.protocol.models import KEY_VARIABLE, origin_of
     from respkit.server.probe import Probe, Unreachable
 
     if not isinstance(fields := try_loads(extra), dict):
         raise BadInput("--extra takes a JSON object.")
     # OpenAI's key goes to no other server unless it is named.
-    usual = {"openai": "OPENAI_API_KEY", "azure": "AZURE_OPENAI_API_KEY"}.get(origin_of(url), "")
+    usual = KEY_VARIABLE.get(origin_of(url), "")
     prober = Probe(_web_url(url), model, os.environ.get(key_variable or usual, ""), prompt, as_dict(fields), timeout)
     scrubber = Scrubber()
     try:

@@ -25,7 +25,7 @@ from respkit.protocol import (
 )
 from respkit.protocol.errors import read_error
 from respkit.protocol.grammar import UNFINISHED
-from respkit.protocol.models import OPENAI_URL, is_loopback, key_header, origin_of
+from respkit.protocol.models import KEY_VARIABLE, OPENAI_URL, is_loopback, key_header, origin_of
 from respkit.protocol.values import Json, as_dict, try_loads
 
 Listener = Callable[[Delta], object]
@@ -67,7 +67,7 @@ class Core:
         azure = self.origin == "azure"
         if azure and self.url.path == "/":
             self.url = self.url.copy_with(path="/openai/v1")
-        variable = "AZURE_OPENAI_API_KEY" if azure else "OPENAI_API_KEY"
+        variable = KEY_VARIABLE["azure" if azure else "openai"]
         key = (api_key or os.environ.get(variable, "")).strip()
         if not key and not is_loopback(self.url.host):
             raise ValueError(f"There is no API key. Set {variable} or pass `api_key`.")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from respkit.fuzz.outcome import Frame, Outcome
 from respkit.fuzz.quirk import ADDED_MARK, Effect
 from respkit.fuzz.session import Change, FuzzSession
+from respkit.protocol import StreamEnded
 from respkit.protocol.grammar import input_items, kind_of, message_text, new_items
 from respkit.protocol.values import Json, as_str, brief, dumps, try_loads
 from respkit.session import ReplayError
@@ -129,8 +130,7 @@ class Judge:
         went_on = any(item.get("call_id") in call_ids for item in self._outputs_after(session, change))
         if went_on or (outcome.kind in ("passed", "rejected") and not session.unanswered):
             did = "went on to answer its calls" if went_on else "returned normally"
-            cause = "no ending" if quirk.error and quirk.error.__name__ == "StreamEnded" else "error"
-            title = "took an unfinished response for a whole one" if cause == "no ending" else "ignored an error"
+            title = "took an unfinished response for a whole one" if quirk.error is StreamEnded else "ignored an error"
             yield Verdict(title, f"{did}, with no exception and no retry", session.sent_from[id(change.step.sent)])
 
     def _outputs_after(self, session: FuzzSession, change: Change) -> Iterator[Json]:

@@ -32,8 +32,8 @@ class Attempt:
     session: Session | None = None
     problem: str = ""
     """Fails the test once its body has run."""
-    passed: bool = False
-    spoiled: bool = False
+    passed: bool | None = None
+    """None until its body has run."""
     passed_before: bool = False
     """It passed once, then failed when the fuzzer ran it again untouched. The first run is the one that counts."""
     judged: Exception | None = None
@@ -112,10 +112,7 @@ class Runner:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Wrapper:
         attempt = self._attempts.get(item)
-        if attempt is None:
-            return (yield)
-        session = attempt.session
-        if session is None:
+        if attempt is None or (session := attempt.session) is None:
             return (yield)
         result, failure = None, None
         try:
@@ -163,7 +160,7 @@ class Runner:
             self.session = None
             try:
                 attempt.news["notes"] = attempt.news.get("notes", []) + (
-                    [] if attempt.trial else session.finish(attempt.passed and clean)
+                    [] if attempt.trial else session.finish(bool(attempt.passed) and clean)
                 )
             except CassetteError as error:
                 problem = error
@@ -202,8 +199,7 @@ class Runner:
             report.outcome, report.longrepr, attempt.trial = "passed", None, True
         if call.when == "call":
             # Each subtest reports too, before the test itself does.
-            attempt.spoiled = attempt.spoiled or not report.passed
-            attempt.passed = not attempt.spoiled
+            attempt.passed = report.passed and attempt.passed is not False
         if report.failed and attempt.session:
             _scrub(report, attempt.session)
         if call.when == "teardown":

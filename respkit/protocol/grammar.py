@@ -107,6 +107,10 @@ def parts_of(item: Json, field: str = "content") -> list[Json]:
     return [TEXT.make_part(value)] if isinstance(value, str) else dicts(value)
 
 
+def make_message(part: Json) -> Json:
+    return {"type": "message", "role": "assistant", "status": "completed", "content": [part]}
+
+
 def message_text(item: Json) -> str:
     return "".join([as_str(part.get("text")) or as_str(part.get("refusal")) for part in parts_of(item)])
 

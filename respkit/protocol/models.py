@@ -7,6 +7,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 OPENAI_URL = "https://api.openai.com/v1"
+KEY_VARIABLE = {"openai": "OPENAI_API_KEY", "azure": "AZURE_OPENAI_API_KEY"}
 ENCRYPTED_REASONING = "reasoning.encrypted_content"
 EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 CEILINGS = EFFORTS[3:]

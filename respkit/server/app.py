@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from urllib.parse import urlsplit
@@ -46,6 +46,10 @@ class _Drop(Exception):
 
 def _refusal(status: int, message: str, code: str | None = None, param: str | None = None) -> Reply:
     return JSONResponse(error_body(message, code, param, status), status, {"x-should-retry": "false"})
+
+
+def _end_to_end(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if name not in _HOP}
 
 
 class Front:
@@ -106,21 +110,16 @@ class Front:
         return None
 
     async def _answer(self, incoming: Incoming) -> Reply:
-        body = bytearray()
-        declared = int(incoming.headers.get("content-length", 0))
-        async for chunk in incoming.stream() if declared <= MAX_BODY else _nothing():
-            body += chunk
-            if len(body) > MAX_BODY:
-                break
-        if max(declared, len(body)) > MAX_BODY:
+        body = await _read_body(incoming)
+        if body is None:
             return _refusal(413, f"The request is over the limit of {MAX_BODY >> 20} MiB.", "request_too_large")
-        headers = {name: value for name, value in incoming.headers.items() if name not in _HOP}
-        request = Request(incoming.method, self._url(incoming.scope), headers).holding(bytes(body))
+        headers = _end_to_end(incoming.headers)
+        request = Request(incoming.method, self._url(incoming.scope), headers).holding(body)
         if request.creates and not isinstance(request.json, dict):
             return _refusal(400, "The body of your request is not a JSON object.", "invalid_json")
         session = self.session
         if not session.online and not session.router.expects(request) and (known := self._store.answer(request)):
-            return self._reply(known, iter(known.chunks()))
+            return self._reply(known)
         try:
             step = session.begin(request)
         except (ReplayError, CassetteError) as error:
@@ -130,11 +129,11 @@ class Front:
                 return _refusal(rule.status, finding.message, rule.code, finding.path)
             return _refusal(400 if request.creates else 404, str(error), "respkit_no_match")
         if isinstance(step, Recording):
-            return await self._forward(step, bytes(body))
+            return await self._forward(step, body)
         self.observe(request, step)
         if queued := self._store.keep(step.exchange):
-            return self._reply(queued, iter(queued.chunks()))
-        return self._reply(step.exchange.response, step.chunks(session.settings.delivery), step)
+            return self._reply(queued)
+        return self._reply(step.exchange.response, step)
 
     def _url(self, scope: Scope) -> str:
         """The URL that this request stands for: at the upstream, or at the host of the recording."""
@@ -148,12 +147,12 @@ class Front:
             ).geturl()
         return self._store.recorded_url(tail, query) or f"http://127.0.0.1{path}?{query}".rstrip("?")
 
-    def _reply(self, response: Response, chunks: Iterator[bytes], step: Playback | None = None) -> Reply:
+    def _reply(self, response: Response, step: Playback | None = None) -> Reply:
         session = self.session
 
         async def body() -> AsyncIterator[bytes]:
             paced = step.delays() if step and session.settings.delivery == "paced" else None
-            for chunk in chunks:
+            for chunk in step.chunks(session.settings.delivery) if step else response.chunks():
                 if paced:
                     await anyio.sleep(next(paced))
                 yield chunk
@@ -164,9 +163,7 @@ class Front:
             if response.ending != "closed" or not response.status:
                 raise _Drop
 
-        return StreamingResponse(
-            body(), response.status or 200, {k: v for k, v in response.headers.items() if k not in _HOP}
-        )
+        return StreamingResponse(body(), response.status or 200, _end_to_end(response.headers))
 
     @cached_property
     def _http(self) -> httpx.AsyncClient:
@@ -201,8 +198,16 @@ class Front:
                 with anyio.CancelScope(shield=True):
                     await real.aclose()
 
-        return StreamingResponse(body(), real.status_code, {k: v for k, v in real.headers.items() if k not in _HOP})
+        return StreamingResponse(body(), real.status_code, _end_to_end(real.headers))
 
 
-async def _nothing() -> AsyncIterator[bytes]:
-    yield b""
+async def _read_body(incoming: Incoming) -> bytes | None:
+    """None if it is over the limit."""
+    if int(incoming.headers.get("content-length", 0)) > MAX_BODY:
+        return None
+    body = bytearray()
+    async for chunk in incoming.stream():
+        body += chunk
+        if len(body) > MAX_BODY:
+            return None
+    return bytes(body)

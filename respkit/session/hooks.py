@@ -5,17 +5,17 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from types import ModuleType
 from typing import Any
 
 import wrapt
 
-from respkit.protocol.models import origin_of
+from respkit.protocol.models import KEY_VARIABLE, origin_of
 from respkit.session import active, bridge, tls, transports
 from respkit.session.engine import DUMMY_KEY, Session
 
-KEY_VARIABLES = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY")
+KEY_VARIABLES = tuple(KEY_VARIABLE.values())
 
 Wrap = Callable[[Any], Any]
 _HTTPX: list[tuple[str, str, Wrap]] = [
@@ -47,11 +47,10 @@ _undo: dict[tuple[Any, str], tuple[Any, Any]] = {}
 def intercepting(session: Session) -> Iterator[None]:
     _watch_imports()
     with _lock:
-        if not active.sessions:
-            for name in _TARGETS:
-                if module := sys.modules.get(name):
-                    _patch(module, force=True)
         active.sessions.append(session)
+        for name in _TARGETS:
+            if module := sys.modules.get(name):
+                _patch(module)
     outer = active.own.get()
     active.own.set(session)
     try:
@@ -91,12 +90,12 @@ def dummy_keys(names: tuple[str, ...]) -> Iterator[None]:
 @cache
 def _watch_imports() -> None:
     for name in _TARGETS:
-        wrapt.register_post_import_hook(partial(_patch, force=False), name)
+        wrapt.register_post_import_hook(_patch, name)
 
 
-def _patch(module: ModuleType, force: bool) -> None:
+def _patch(module: ModuleType) -> None:
     with _lock:
-        for owner_name, name, wrap in _TARGETS[module.__name__] if force or active.sessions else ():
+        for owner_name, name, wrap in _TARGETS[module.__name__] if active.sessions else ():
             owner = getattr(module, owner_name, None) if owner_name else module
             if owner and name in vars(owner) and (owner, name) not in _undo:
                 wrapper = wrap(getattr(owner, name))

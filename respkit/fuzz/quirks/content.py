@@ -3,7 +3,7 @@
 from functools import partial
 
 from respkit.fuzz.quirk import ADDED_MARK, Draft, Effect, Stage, need, quirk
-from respkit.protocol.grammar import REFUSAL, SUMMARY, TEXT, THINKING, input_items, open_calls
+from respkit.protocol.grammar import REFUSAL, SUMMARY, TEXT, THINKING, input_items, make_message, open_calls
 from respkit.protocol.values import Json, as_dict, as_str
 
 _quirk = partial(quirk, Stage.response)
@@ -27,13 +27,7 @@ def _incomplete(draft: Draft, reason: str = "max_output_tokens") -> None:
 
 
 def _message(part: Json) -> Json:
-    return {
-        "type": "message",
-        "id": f"msg_{ADDED_MARK}",
-        "role": "assistant",
-        "status": "completed",
-        "content": [part],
-    }
+    return make_message(part) | {"id": f"msg_{ADDED_MARK}"}
 
 
 def _usage(draft: Draft) -> Json:
