@@ -296,3 +296,27 @@ def test_bugs_behind_a_helper_a_poll_and_requests_are_found(project):
         ("would wait for ever", "2:response_failed"),
         ("would wait for ever", "1:stall"),
     ]
+
+
+def test_the_users_hypothesis_profile_has_no_effect(project):
+    project.pytester.makeconftest("""
+        from hypothesis import settings
+        settings.register_profile("hasty", deadline=0.001, max_examples=1)
+        settings.load_profile("hasty")
+    """)
+    project.write(f"{SCRIPT}\n    def test_it():\n        ask()")
+    result = project.run("--respkit-fuzz", "--respkit-quirks=keepalive,one_delta,crlf", "--respkit-examples=4")
+    result.assert_outcomes(passed=1)
+    assert "with 12 examples" in result.text
+
+
+def test_an_error_of_our_own_fails_that_test_alone(project):
+    project.pytester.makeconftest("""
+        from respkit.fuzz.search import Search
+        search = Search.__call__
+        Search.__call__ = lambda self: 1 / 0 if "first" in self.name else search(self)
+    """)
+    project.write(f"{SCRIPT}\n    def test_first():\n        ask()\n    def test_second():\n        ask()")
+    result = project.run("--respkit-fuzz", "--respkit-quirks=refusal", "-n2", plugins=["xdist"])
+    result.assert_outcomes(passed=1, failed=1)
+    assert "a fault in respkit, not in your code" in result.text

@@ -167,9 +167,15 @@ class Search:
             return found
 
         # Hypothesis draws some plans twice, and those do not count towards the goal.
+        # Each setting is given, so that none comes from the user's profile or from `CI`.
         settings = hypothesis.settings(
             max_examples=10 * self.options.examples + 1,
+            backend="hypothesis",
             database=None,
+            deadline=None,
+            derandomize=False,
+            print_blob=False,
+            suppress_health_check=list(hypothesis.HealthCheck),
             phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
             verbosity=hypothesis.Verbosity.quiet,
         )

@@ -3,6 +3,7 @@
 import inspect
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -48,6 +49,8 @@ def fuzz(item: pytest.Item, attempts: dict[pytest.Item, Attempt]) -> Attempt:
         result = _Trials(item, marks, attempts).search()
     except ValueError as error:
         return Attempt(problem=f"respkit: {error}")
+    except Exception:
+        return Attempt(problem=f"This is a fault in respkit, not in your code.\n{traceback.format_exc()}")
     bugs = [bug for bug in result.bugs if not bug.known]
     found = {name for bug in result.bugs for name in bug.quirks}
     notes = [f"not fuzzed: {result.skipped}"] if result.skipped else []
