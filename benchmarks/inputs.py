@@ -10,10 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from respkit import Cassette, script
-from respkit.cassette import Exchange, Request, Response
-from respkit.cassette.traffic import SSE_TYPE
 from respkit.protocol import sse
 from respkit.protocol.emitter import emit
+from respkit.traffic import SSE_TYPE, Exchange, Request, Response
 
 URL = "https://api.openai.com/v1/responses"
 WORDS = ["the", "weather", "in", "Paris", "is", "mild", "today,", "with", "light", "wind", "and", "21", "degrees."]

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from respkit.cassette import Cassette, CassetteError
-    from respkit.checks import Finding, check_request
+    from respkit.catalogue import check_request
+    from respkit.checks import Finding
     from respkit.client import (
         AsyncClient,
         Client,
@@ -70,7 +71,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # pytest imports this package in every run, so a name is loaded only when it is used.
     if name in __all__:
-        for layer in ("protocol", "cassette", "checks", "review", "session", "client"):
+        for layer in ("protocol", "cassette", "checks", "catalogue", "review", "session", "client"):
             module = import_module(f"respkit.{layer}")
             if name in module.__all__:
                 globals()[name] = getattr(module, name)

@@ -11,13 +11,13 @@ from base64 import urlsafe_b64encode
 from collections.abc import Iterable
 from typing import Any
 
-from respkit.cassette import Exchange, Request, Response
 from respkit.fuzz.plan import Original, read_plan
 from respkit.protocol import Usage
 from respkit.protocol.errors import error_body
 from respkit.protocol.grammar import ID_PREFIXES, REFUSAL, SUMMARY, TEXT, make_message
 from respkit.protocol.values import Json, dumps, listed
 from respkit.session.engine import Answer
+from respkit.traffic import Exchange, Request, Response
 
 __all__ = ["answer", "call", "error", "reasoning", "refusal", "text"]
 

@@ -9,7 +9,7 @@ from typing import Any
 from hypothesis import strategies as st
 
 from respkit import script
-from respkit.cassette import Cassette, Exchange, Request, Response
+from respkit.cassette import Cassette
 from respkit.fuzz.plan import Original, Plan, Use, compatible
 from respkit.fuzz.quirk import Effect, Quirk, Stage, select
 from respkit.fuzz.search import plans
@@ -18,6 +18,7 @@ from respkit.protocol.grammar import open_calls
 from respkit.protocol.models import OPENAI_URL
 from respkit.protocol.turn import PARTIAL
 from respkit.protocol.values import Json
+from respkit.traffic import Exchange, Request, Response
 
 __all__ = ["Case", "Expected", "faults", "streams", "variations"]
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from rule_examples import EXAMPLES, STREAM_EXAMPLES
 
 from respkit import Client, Model, User, script, use_cassette
-from respkit.checks.rules import OPENAI, REQUEST_RULES, STREAM_RULES
+from respkit.checks import REQUEST_RULES, STREAM_RULES
+from respkit.checks.rules import OPENAI
 from respkit.fuzz.quirk import Stage, select
 
 ROOT = Path(__file__).parents[1]
@@ -67,7 +68,9 @@ PAGES = {"rules.md": rules_page, "quirks.md": quirks_page}
 
 
 def reasoning_cassette():
-    from test_client import get_weather
+    def get_weather(city: str) -> str:
+        """The weather in a city."""
+        return f"21 C in {city}"
 
     with use_cassette(ROOT / "unused.json") as session, Client(Model("gpt-6-luna", encrypted_reasoning=True)) as client:
         history = []
@@ -101,4 +104,6 @@ def conforming_server(request, number):
 if __name__ == "__main__":
     for name, page in PAGES.items():
         (ROOT / "docs" / name).write_text(page(), encoding="utf-8")
-    reasoning_cassette().save(ROOT / "cassettes/tests/test_client/test_encrypted_reasoning_goes_back_in_place.json")
+    reasoning_cassette().save(
+        ROOT / "cassettes/tests/client/test_client/test_encrypted_reasoning_goes_back_in_place.json"
+    )

@@ -7,9 +7,9 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from respkit import script
-from respkit.cassette import Exchange, Request, Response
 from respkit.protocol import sse
 from respkit.protocol.grammar import input_items
+from respkit.traffic import Exchange, Request, Response
 
 URL = "https://api.openai.com/v1/responses"
 
@@ -59,7 +59,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = Request(self.command, f"http://127.0.0.1{self.path}", headers).holding(body)
+        request = Request.from_wire(self.command, f"http://127.0.0.1{self.path}", headers, body)
         self.server.requests.append(request)
         response = self.server.answer(request, len(self.server.requests))
         self.send_response(response.status)

@@ -2,6 +2,5 @@
 
 from respkit.cassette.files import CassetteError
 from respkit.cassette.store import Cassette
-from respkit.cassette.traffic import Exchange, Request, Response
 
-__all__ = ["Cassette", "CassetteError", "Exchange", "Request", "Response"]
+__all__ = ["Cassette", "CassetteError"]

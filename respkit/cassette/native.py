@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from respkit.cassette.repeats import Packer, Unpacker
-from respkit.cassette.traffic import Ending, Exchange, Request, Response
 from respkit.protocol.values import Json, as_dict, as_str, dumps, is_json, loads
+from respkit.traffic import Ending, Exchange, Request, Response
 
 VERSION = 1
 _EXCHANGES = b'\n "exchanges": '

@@ -12,9 +12,9 @@ from itertools import accumulate, pairwise
 from typing import Any
 from urllib.parse import quote, unquote
 
-from respkit.cassette.traffic import Exchange, Request, Response
 from respkit.protocol import sse
 from respkit.protocol.values import Json, as_dict, as_str, clone, dicts, dumps, try_loads
+from respkit.traffic import Exchange, Request, Response
 
 REDACTED = "REDACTED"
 # Local keys are words like `test`, whose echoes are no echoes.

@@ -11,10 +11,10 @@ import msgspec
 from respkit.cassette import files, native
 from respkit.cassette.files import CassetteError
 from respkit.cassette.scrub import Scrubber
-from respkit.cassette.traffic import Exchange, Request, Response
 from respkit.protocol import sse
 from respkit.protocol.models import OPENAI_URL
 from respkit.protocol.values import TOO_DEEP
+from respkit.traffic import Exchange, Request, Response
 
 _RESTORE = "Restore it with `git checkout`, or record it again."
 

@@ -12,8 +12,8 @@ from msgspec import UNSET, Struct
 from vcr.serializers import yamlserializer
 
 from respkit.cassette.files import MAX_BYTES, TOO_LARGE
-from respkit.cassette.traffic import FRAMING, Exchange, Request, Response
 from respkit.protocol.values import MAX_DEPTH, TOO_DEEP, Json, dumps
+from respkit.traffic import FRAMING, Exchange, Request, Response
 
 
 class _Message(Struct, kw_only=True):
@@ -62,7 +62,7 @@ def decode(data: bytes) -> list[Exchange]:
     room = MAX_BYTES
     for interaction in msgspec.convert(loaded, _File).interactions:
         sent = interaction.request
-        request = Request(sent.method.upper(), sent.uri, read_headers(sent.headers)).holding(_body(sent, room))
+        request = Request.from_wire(sent.method.upper(), sent.uri, read_headers(sent.headers), _body(sent, room))
         response = _response(interaction.response, room)
         room -= sum(map(len, response.frames))
         exchanges.append(Exchange(request, response))

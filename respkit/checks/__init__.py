@@ -1,8 +1,10 @@
 """Rules for requests and for streams."""
 
-# Importing a module of rules registers them.
-from respkit.checks import costs, items, reasoning, settings, streams, tools  # noqa: F401
-from respkit.checks.context import check_request
-from respkit.checks.rules import Finding
+from respkit.checks import costs, items, reasoning, settings, tools
+from respkit.checks.context import Context
+from respkit.checks.rules import Finding, Hit, Hits, rules_in
+from respkit.checks.streams import STREAM_RULES
 
-__all__ = ["Finding", "check_request"]
+REQUEST_RULES = rules_in(*map(vars, (costs, items, reasoning, settings, tools)))
+
+__all__ = ["REQUEST_RULES", "STREAM_RULES", "Context", "Finding", "Hit", "Hits"]

@@ -3,14 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
 
-from respkit.checks.ledger import Issued, Ledger
-from respkit.checks.rules import OPENAI, REQUEST_RULES, Finding, Rule, Severity
-from respkit.protocol import Turn
+from respkit.checks.rules import Finding, Rule, Severity
 from respkit.protocol.grammar import input_items, kind_of
-from respkit.protocol.models import OPENAI_URL, is_loopback, origin_of
+from respkit.protocol.models import is_loopback, origin_of
 from respkit.protocol.values import Json, as_dict, as_list, as_str, dicts, dumps
+from respkit.traffic.ledger import Issued, Ledger
 
 _OPENAI_MODEL = re.compile(r"gpt-\d|o\d|chatgpt-|codex-")
 
@@ -42,19 +40,7 @@ class Context:
         return self._by_kind.get(kind, [])
 
 
-def check_request(
-    body: Json, *, url: str = f"{OPENAI_URL}/responses", history: Iterable[tuple[Json, Turn]] = ()
-) -> list[Finding]:
-    """Judge a request to create a response. `history` is the earlier (body, turn) pairs."""
-    if not isinstance(body, dict):
-        raise TypeError(f"check_request takes the body as a dict, not as {type(body).__name__}.")
-    ledger = Ledger()
-    for earlier, turn in history:
-        ledger.add(as_dict(earlier), turn)
-    return run_rules(body, url, ledger)
-
-
-def run_rules(body: Json, url: str, ledger: Ledger) -> list[Finding]:
+def run_rules(body: Json, url: str, ledger: Ledger, rules: Iterable[Rule]) -> list[Finding]:
     context = Context(body, url, ledger)
     # A model such as Qwen/Qwen3 is not OpenAI's, whatever the URL says.
     origin = "" if "/" in context.model else context.origin
@@ -63,14 +49,9 @@ def run_rules(body: Json, url: str, ledger: Ledger) -> list[Finding]:
     if _OPENAI_MODEL.match(context.model):
         elsewhere = "error" if is_loopback(origin) else "warning"
     findings = []
-    for rule, here in _rules_for(origin):
-        for hit in rule.check(context):
-            findings.append(rule.finding(hit, "error" if here else elsewhere))
+    for rule in rules:
+        holds_here = not rule.hosts or origin in rule.hosts
+        if holds_here or "openai" in rule.hosts:
+            for hit in rule.check(context):
+                findings.append(rule.finding(hit, "error" if holds_here else elsewhere))
     return findings
-
-
-@lru_cache(64)
-def _rules_for(origin: str) -> list[tuple[Rule, bool]]:
-    """Each rule that applies, and whether it is known to hold on this host."""
-    known = [(rule, not rule.hosts or origin in rule.hosts) for rule in REQUEST_RULES.values()]
-    return [(rule, here) for rule, here in known if here or OPENAI[0] in rule.hosts]

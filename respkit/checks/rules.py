@@ -1,14 +1,13 @@
 """What a rule and a finding are, and how evidence and settings bear on severity."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, TypeVar, get_args
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple, get_args
 
-from respkit.protocol.values import printable, unknown_name
+from respkit.protocol.values import printable
 
 Severity = Literal["error", "warning", "note"]
-Levels = Mapping[str, str]
 
 CODEX = "chatgpt.com"
 OPENAI = ("openai", "azure", CODEX, "api.githubcopilot.com")
@@ -56,10 +55,7 @@ class Rule:
         return Finding(self.name, severity, path, message, self.fix)
 
 
-REQUEST_RULES: dict[str, Rule] = {}
-STREAM_RULES: dict[str, Rule] = {}
 SECRET_RULE = "secret"
-_Check = TypeVar("_Check", bound=Callable[[Any], Hits])
 
 
 def rule(
@@ -70,49 +66,17 @@ def rule(
     hosts: tuple[str, ...] = OPENAI,
     code: str | None = None,
     status: int = 400,
-    registry: dict[str, Rule] = REQUEST_RULES,
-) -> Callable[[_Check], _Check]:
-    """Register a function as a rule. Its name and docstring are the rule's."""
+) -> Callable[[Callable[[Any], Hits]], Rule]:
+    """Make a rule of a function. Its name and docstring are the rule's."""
 
-    def register(check: _Check) -> _Check:
+    def make(check: Callable[[Any], Hits]) -> Rule:
         name, about = check.__name__.replace("_", "-"), " ".join((check.__doc__ or "").split())
-        registry[name] = Rule(name, about, severity, fix, evidence, hosts, check, code, status)
-        return check
+        return Rule(name, about, severity, fix, evidence, hosts, check, code, status)
 
-    return register
-
-
-def validate_levels(levels: Levels) -> None:
-    for name, level in levels.items():
-        known = [*REQUEST_RULES, *STREAM_RULES, SECRET_RULE]
-        if name not in known:
-            raise unknown_name("rule", name, known)
-        if level not in ("off", *get_args(Severity)):
-            raise ValueError(f"Unknown level {level!r} for rule {name}. Use off, note, warning or error.")
+    return make
 
 
-def parse_levels(lines: Iterable[str]) -> dict[str, str]:
-    """Settings written as `rule-name=level`."""
-    levels = {name.strip(): level.strip() for name, _, level in (line.partition("=") for line in lines)}
-    validate_levels(levels)
-    return levels
-
-
-def apply_levels(findings: list[Finding], levels: Levels) -> list[Finding]:
-    changed: Iterator[tuple[Finding, Any]] = ((f, levels.get(f.rule, f.severity)) for f in findings)
-    return [f if level == f.severity else replace(f, severity=level) for f, level in changed if level != "off"]
-
-
-def excuse(findings: list[Finding], evidence: list[Finding]) -> list[Finding]:
-    """An error is no error if a real server answered a request that has it too."""
-    shown = {_shape(finding) for finding in evidence}
-    return [
-        replace(finding, severity="note", fix="The recording shows how the server answers this.")
-        if finding.severity == "error" and _shape(finding) in shown
-        else finding
-        for finding in findings
-    ]
-
-
-def _shape(finding: Finding) -> tuple[str, str]:
-    return finding.rule, re.sub(r"\[\d+\]", "", finding.path)
+def rules_in(*namespaces: Mapping[str, object]) -> Mapping[str, Rule]:
+    """The rules that these modules define, by name."""
+    found = (value for namespace in namespaces for value in namespace.values())
+    return MappingProxyType({value.name: value for value in found if isinstance(value, Rule)})

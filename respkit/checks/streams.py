@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
-from respkit.checks.rules import STREAM_RULES, Finding, Hit, Hits, rule
+from respkit.checks.rules import Finding, Hit, Hits, rule, rules_in
 from respkit.protocol import grammar, sse
 from respkit.protocol.grammar import ADDED, DELTAS, DONE, FINALS, TERMINAL
 from respkit.protocol.parser import read
 from respkit.protocol.values import Json, as_dict, as_str, dicts, try_loads
 
-_rule = partial(rule, evidence="bug reports", hosts=(), registry=STREAM_RULES)
+_rule = partial(rule, evidence="bug reports", hosts=())
 _SDK = "openai-python's `stream()`"
 
 
@@ -250,3 +250,6 @@ def field_missing(stream: Stream) -> Hits:
                 yield Hit(f"output[{index}].{key}", f"The {kind} has no {key}.", None if key == "id" else "error")
         if any(part.get("type") == "output_text" and "annotations" not in part for part in grammar.parts_of(item)):
             yield Hit(f"output[{index}].content", "Its text has no annotations list.")
+
+
+STREAM_RULES = rules_in(globals())

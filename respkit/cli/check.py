@@ -8,18 +8,19 @@ from pathlib import Path
 
 import click
 
-from respkit.cassette import Cassette, CassetteError, Exchange, Request, Response, files
+from respkit.cassette import Cassette, CassetteError, files
 from respkit.cassette.scrub import Scrubber
 from respkit.cassette.store import NotACassette
-from respkit.checks import Finding
-from respkit.checks.context import run_rules
-from respkit.checks.ledger import Ledger
-from respkit.checks.rules import SECRET_RULE, apply_levels, excuse, parse_levels
+from respkit.checks import REQUEST_RULES, Finding
+from respkit.checks.rulebook import Rulebook, parse_levels
+from respkit.checks.rules import SECRET_RULE
 from respkit.checks.streams import check_response
 from respkit.cli.output import BadInput, existing, json_option, project_setting, say, say_json, walk
 from respkit.protocol.grammar import UNFINISHED
 from respkit.protocol.models import OPENAI_URL
 from respkit.protocol.values import as_dict, try_loads
+from respkit.traffic import Exchange, Request, Response
+from respkit.traffic.ledger import Ledger
 
 _PLACEHOLDER = re.compile(
     r"redact|dummy|filter|fake|test|mock|example|placeholder|scrub|sanitiz|xxx|\*\*\*|^<.*>$|^.{0,7}$", re.I
@@ -36,7 +37,7 @@ _COLORS = {"error": "red", "warning": "yellow", "note": None}
 @json_option
 def check(paths: list[Path], url: str, rules: list[str], notes: bool, github: bool, as_json: bool) -> None:
     """Check the requests, streams and secrets in cassettes and request files. Exits with 1 on an error."""
-    levels = parse_levels([*project_setting("respkit_rules"), *rules])
+    rulebook = Rulebook(REQUEST_RULES, parse_levels([*project_setting("respkit_rules"), *rules]))
     found: list[tuple[Path, int, Finding]] = []
     unreadable, count = [], 0
     for named, file in walk(paths):
@@ -49,7 +50,7 @@ def check(paths: list[Path], url: str, rules: list[str], notes: bool, github: bo
         found += [
             (file, number, each)
             for number, findings in _findings(cassette, named == file)
-            for each in apply_levels(findings, levels)
+            for each in rulebook.at_levels(findings)
         ]
     totals = {level: sum(finding.severity == level for *_, finding in found) for level in _COLORS}
     if as_json:
@@ -84,9 +85,10 @@ def _findings(cassette: Cassette, named: bool) -> Iterator[tuple[int, list[Findi
     # A scripted cassette, such as a saved fuzz case, is often wrong on purpose.
     for number, exchange in enumerate(cassette.exchanges if named or not cassette.scripted else [], 1):
         request, response = exchange.request, exchange.response
-        findings = run_rules(request.fields, request.url, ledger) if request.creates and request.fields else []
-        if response.ok and not cassette.scripted:
-            findings = excuse(findings, findings)
+        findings: list[Finding] = []
+        if request.creates and request.fields:
+            precedent = request.fields if response.ok and not cassette.scripted else None
+            findings += Rulebook(REQUEST_RULES).check(request.fields, request.url, ledger, precedent).findings
         if exchange.has_turn:
             ledger.add(request.fields, exchange.turn)
             if response.streamed or exchange.turn.status not in UNFINISHED:

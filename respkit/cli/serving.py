@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from respkit.cassette import Cassette
-from respkit.checks.rules import parse_levels
+from respkit.checks.rulebook import parse_levels
 from respkit.cli.output import BadInput, existing, json_option, project_mask, project_setting, say, say_json
 from respkit.protocol.values import as_dict, try_loads
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from respkit.cassette import Exchange, Response
 from respkit.checks.streams import check_response
 from respkit.fuzz.quirk import QUIRKS, Draft, Effect, NotApplicable, Quirk, Stage, find
 from respkit.protocol import Parser, sse
 from respkit.protocol.emitter import emit, renumber
 from respkit.protocol.values import Json, clone, dumps
+from respkit.traffic import Exchange, Response
 
 _USE = re.compile(r"(?:(\d+):)?([^:@]+)(?:@(\d+))?")
 

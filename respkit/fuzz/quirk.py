@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import Literal, TypeVar
 
-from respkit.cassette import Response
 from respkit.protocol import ProviderError
 from respkit.protocol.values import Json, dicts, listed, unknown_name
+from respkit.traffic import Response
 
 Grade = Literal["documented", "seen", "legal", "broken"]
 

@@ -4,13 +4,14 @@ import sys
 import traceback
 from dataclasses import dataclass
 
-from respkit.cassette import Exchange, Request, Response
 from respkit.checks import Finding
 from respkit.fuzz.outcome import Frame, own_frames
 from respkit.fuzz.plan import Altered, Original, Plan, Use
 from respkit.fuzz.quirk import Effect
+from respkit.protocol.values import Json
 from respkit.session import ReplayError, Session
 from respkit.session.steps import Playback, Recording
+from respkit.traffic import Exchange, Request, Response
 
 _UNANSWERED = sys.maxsize
 _MAX_POLLS = 2
@@ -123,5 +124,5 @@ class FuzzSession(Session):
                     return change
         return None
 
-    def _evidence(self, step: Playback, url: str, findings: list[Finding]) -> list[Finding]:
-        return self._usual if self.plan else super()._evidence(step, url, findings)
+    def _precedent(self, step: Playback) -> Json | None:
+        return None if self.plan and not self._usual else super()._precedent(step)

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from respkit.cassette.files import portable_name, snapshot_path
-from respkit.checks.rules import parse_levels
+from respkit.checks.rulebook import parse_levels
 from respkit.protocol.values import listed, unknown_name
 from respkit.review.mask import Mask
 from respkit.session.budget import Budget

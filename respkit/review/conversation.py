@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from respkit.cassette import Exchange
-from respkit.checks.ledger import Ledger
 from respkit.protocol.grammar import SUMMARY, THINKING, input_items, kind_of, message_text, new_items, parts_of
 from respkit.protocol.values import Json, as_str, brief, printable
 from respkit.review.layout import Layout
+from respkit.traffic import Exchange
+from respkit.traffic.ledger import Ledger
 
 Line = tuple[str, str]
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from respkit.cassette import Exchange
 from respkit.protocol import Turn, Usage, grammar
 from respkit.protocol.values import Json, as_dict, as_str, dumps, try_loads
+from respkit.traffic import Exchange
 
 
 def run_view(exchanges: Iterable[Exchange]) -> Json:

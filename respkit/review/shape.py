@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from respkit.cassette import Exchange
 from respkit.protocol import sse
 from respkit.protocol.values import printable
+from respkit.traffic import Exchange
 
 # These hold the client's own keys, or items, whose shape is taken by their type.
 _CLOSED = ("metadata", "tools", "text", "prompt", "output", "item")

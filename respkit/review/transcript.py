@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl
 
-from respkit.cassette import Exchange
-from respkit.checks.ledger import Issued, Ledger
 from respkit.protocol.grammar import UNFINISHED, input_items, kind_of, message_text, parts_of
 from respkit.protocol.values import Json, as_dict, as_str, canonical, printable, try_loads
 from respkit.review.layout import Layout, label
 from respkit.review.mask import Mask
+from respkit.traffic import Exchange
+from respkit.traffic.ledger import Issued, Ledger
 
 HEADER = "respkit snapshot 1"
 _PINNED = ("include", "store")

@@ -16,14 +16,14 @@ from starlette.responses import JSONResponse, StreamingResponse
 from starlette.responses import Response as Reply
 from starlette.types import Receive, Scope, Send
 
-from respkit.cassette import CassetteError, Request, Response
-from respkit.cassette.traffic import FRAMING
-from respkit.checks.rules import REQUEST_RULES
+from respkit.cassette import CassetteError
+from respkit.checks import REQUEST_RULES
 from respkit.protocol.errors import error_body
 from respkit.protocol.models import is_loopback
 from respkit.server.store import Store
 from respkit.session import ReplayError, Session, active
 from respkit.session.steps import Playback, Recording
+from respkit.traffic import FRAMING, Request, Response
 
 MAX_BODY = 64 * 2**20
 _HOP = (
@@ -114,7 +114,7 @@ class Front:
         if body is None:
             return _refusal(413, f"The request is over the limit of {MAX_BODY >> 20} MiB.", "request_too_large")
         headers = _end_to_end(incoming.headers)
-        request = Request(incoming.method, self._url(incoming.scope), headers).holding(body)
+        request = Request.from_wire(incoming.method, self._url(incoming.scope), headers, body)
         if request.creates and not isinstance(request.json, dict):
             return _refusal(400, "The body of your request is not a JSON object.", "invalid_json")
         session = self.session

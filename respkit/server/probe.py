@@ -6,8 +6,6 @@ from typing import Any, Literal
 
 import httpx
 
-from respkit.cassette import Exchange, Request
-from respkit.cassette.traffic import JSON_TYPE
 from respkit.checks.streams import check_response
 from respkit.client import ToolResult, User, build_request
 from respkit.client.history import Entry, History
@@ -16,6 +14,7 @@ from respkit.protocol.grammar import DONE, kind_of
 from respkit.protocol.models import key_header, origin_of
 from respkit.protocol.values import Json, as_dict, try_loads
 from respkit.session.steps import Recording
+from respkit.traffic import JSON_TYPE, Exchange, Request
 
 Status = Literal["ok", "wrong", "odd", "not supported", "model did not cooperate"]
 

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from respkit.cassette import Cassette, CassetteError, Exchange, Request, Response
+from respkit.cassette import Cassette, CassetteError
 from respkit.review import run_view
 from respkit.session import Session
 from respkit.session.approval import difference
 from respkit.session.steps import Playback, Recording
+from respkit.traffic import Exchange, Request, Response
 
 
 def merged(paths: list[Path], as_runs: bool) -> Cassette:

@@ -3,12 +3,11 @@
 from functools import cached_property
 from urllib.parse import parse_qsl
 
-from respkit.cassette import Exchange, Request, Response
-from respkit.cassette.traffic import SSE_TYPE
 from respkit.protocol import sse
 from respkit.protocol.emitter import emit, unfinished
 from respkit.protocol.errors import error_body
 from respkit.protocol.grammar import UNFINISHED
+from respkit.traffic import SSE_TYPE, Exchange, Request, Response
 
 
 class Store:

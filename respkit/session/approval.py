@@ -5,12 +5,13 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from respkit.cassette import Cassette, CassetteError, Exchange, files, native
+from respkit.cassette import Cassette, CassetteError, files, native
 from respkit.review.diff import diff, shorten
 from respkit.review.mask import Mask
 from respkit.review.snapshot import read_snapshot
 from respkit.review.transcript import transcript
 from respkit.session.settings import Settings
+from respkit.traffic import Exchange
 
 _VOLATILE = 'If a value differs in each run, pass `ignore=["its.path"]` or `hide=["a regex"]`.'
 

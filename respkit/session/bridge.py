@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from respkit.cassette import Request
 from respkit.session import active
+from respkit.traffic import Request
 
 _lock = threading.Lock()
 _patches: list[ExitStack] = []

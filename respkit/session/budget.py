@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from respkit.cassette import Exchange
 from respkit.protocol import Turn, Usage
+from respkit.traffic import Exchange
 
 
 @dataclass(frozen=True)

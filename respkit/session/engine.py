@@ -7,21 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
-from respkit.cassette import Cassette, CassetteError, Exchange, Request, Response
+from respkit.cassette import Cassette, CassetteError
 from respkit.cassette.files import shown
 from respkit.cassette.scrub import Scrubber, restore_identities
-from respkit.checks import Finding
-from respkit.checks.context import run_rules
-from respkit.checks.ledger import Ledger
-from respkit.checks.rules import apply_levels, excuse
+from respkit.checks import REQUEST_RULES, Finding
+from respkit.checks.rulebook import Rulebook
 from respkit.protocol import Turn
 from respkit.protocol.models import is_loopback
-from respkit.protocol.values import printable
+from respkit.protocol.values import Json, printable
 from respkit.session.approval import Approval, difference
 from respkit.session.routing import Router
 from respkit.session.scope import Reach, Scope
 from respkit.session.settings import ReplayError, Settings
 from respkit.session.steps import Playback, Recording, stable_order
+from respkit.traffic import Exchange, Request, Response
+from respkit.traffic.ledger import Ledger
 
 DUMMY_KEY = "respkit-dummy-key-not-a-secret"
 
@@ -261,13 +261,9 @@ class Session:
                 known = self._ledger.responses.get(exchange.turn.id, ({},))[0]
                 self._ledger.add(earlier.sent.fields or known, exchange.turn)
         url = step.sent.url if isinstance(step, Recording) else step.exchange.source or step.sent.url
-        findings = run_rules(step.sent.fields, url, self._ledger)
-        if isinstance(step, Recording):
-            # The real server is about to give its own verdict.
-            findings = excuse(findings, findings)
-        elif any(finding.severity == "error" for finding in findings):
-            findings = excuse(findings, self._evidence(step, url, findings))
-        step.findings = [replace(f, message=self.hide(f.message)) for f in apply_levels(findings, self.settings.rules)]
+        precedent = step.sent.fields if isinstance(step, Recording) else self._precedent(step)
+        checked = Rulebook(REQUEST_RULES, self.settings.rules).check(step.sent.fields, url, self._ledger, precedent)
+        step.findings = [replace(f, message=self.hide(f.message)) for f in checked.findings]
         if errors := [finding for finding in step.findings if finding.severity == "error"]:
             lines = "\n".join(map(str, errors[:5]))
             self.fail(
@@ -275,13 +271,11 @@ class Session:
                 errors[0],
             )
 
-    def _evidence(self, step: Playback, url: str, findings: list[Finding]) -> list[Finding]:
+    def _precedent(self, step: Playback) -> Json | None:
         if self._script is not None or self.recorded.scripted:
             # A script shows nothing about a server, but it may refuse a request on purpose.
-            return [] if step.exchange.response.status not in (400, 404) else findings
-        return (
-            findings if step.exact else run_rules(self.recorded.exchanges[step.index].request.fields, url, self._ledger)
-        )
+            return step.sent.fields if step.exchange.response.status in (400, 404) else None
+        return step.sent.fields if step.exact else self.recorded.exchanges[step.index].request.fields
 
     def _exchanges(self) -> list[Exchange]:
         recordings = [step for step in self.steps if isinstance(step, Recording)]

@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl
 
-from respkit.cassette import Exchange, Request
 from respkit.protocol.grammar import input_items
 from respkit.protocol.models import is_loopback, origin_of
 from respkit.review.mask import Mask
+from respkit.traffic import Exchange, Request
 
 
 class Probe:

@@ -6,9 +6,9 @@ from enum import Enum
 from fnmatch import fnmatch
 from urllib.parse import urlsplit
 
-from respkit.cassette import Request
 from respkit.protocol.models import is_loopback, origin_of
 from respkit.session.settings import Settings
+from respkit.traffic import Request
 
 
 class Reach(Enum):

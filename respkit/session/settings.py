@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from respkit.checks.rules import Finding, validate_levels
+from respkit.checks import REQUEST_RULES, Finding
+from respkit.checks.rulebook import Rulebook
 from respkit.review.mask import Mask
 from respkit.session.budget import Budget
 
@@ -45,4 +46,4 @@ class Settings:
         ):
             if value not in allowed:
                 raise ValueError(f"Unknown {name} {value!r}. Use one of: {', '.join(allowed)}.")
-        validate_levels(self.rules)
+        Rulebook(REQUEST_RULES, self.rules)

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 from typing import Literal
 
-from respkit.cassette import Exchange, Request, Response
-from respkit.cassette.traffic import Ending
 from respkit.checks import Finding
 from respkit.protocol import Parser
 from respkit.review.transcript import conversation_key
+from respkit.traffic import Ending, Exchange, Request, Response
 
 
 class Playback:

@@ -10,11 +10,10 @@ from typing import Any
 
 import anyio
 
-from respkit.cassette import Request
-from respkit.cassette.traffic import FRAMING
 from respkit.session import active
 from respkit.session.engine import Session
 from respkit.session.steps import Playback, Recording
+from respkit.traffic import FRAMING, Request
 
 
 def wrap(send: Callable[..., Any]) -> Callable[..., Any]:
@@ -74,7 +73,7 @@ class _Call:
 
     def begin(self, body: bytes) -> Playback | Recording:
         __tracebackhide__ = True
-        return self.session.begin(self.head.holding(body))
+        return self.session.begin(Request.from_wire(self.head.method, self.head.url, self.head.headers, body))
 
     def play(self, step: Playback) -> Any:
         response = step.exchange.response

@@ -7,16 +7,17 @@ from typing import Any
 import vcr.cassette
 import vcr.patch
 
-from respkit.cassette import Request, vcrpy
+from respkit.cassette import vcrpy
 from respkit.session import active
 from respkit.session.steps import Playback, Recording
+from respkit.traffic import Request
 
 _recording: ContextVar[Recording | None] = ContextVar("respkit_recording", default=None)
 
 
 def _read(request: Any) -> Request:
     head = Request(request.method.upper(), request.uri, vcrpy.read_headers(request.headers))
-    return head.holding(vcrpy.read_body(request.body))
+    return Request.from_wire(head.method, head.url, head.headers, vcrpy.read_body(request.body))
 
 
 class _Cassette(vcr.cassette.Cassette):  # type: ignore[misc]

@@ -3,8 +3,6 @@
 from functools import partial
 from typing import Any
 
-from respkit.cassette import Response
-from respkit.cassette.traffic import Ending
 from respkit.fuzz.quirk import NETWORK, Draft, Effect, Stage, need, quirk
 from respkit.fuzz.quirks.content import cut_point
 from respkit.protocol import ContextOverflow, ProviderError, RateLimited, StreamEnded
@@ -12,6 +10,7 @@ from respkit.protocol.emitter import unfinished
 from respkit.protocol.errors import error_body
 from respkit.protocol.grammar import ARGUMENTS
 from respkit.protocol.values import Json
+from respkit.traffic import Ending, Response
 
 _RAISE = "Raise, with the server's code and message, or retry."
 _NOT_DONE = "Raise or retry. Without a terminal event the answer may be partial."

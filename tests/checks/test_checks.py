@@ -5,12 +5,11 @@ import pytest
 from helpers import exchange, tool_loop
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from odd_values import anything, mutate
 from rule_examples import EXAMPLES, STREAM_EXAMPLES, loop
-from test_cassettes import mutate
-from test_parser import anything
 
 from respkit import Cassette, check_request
-from respkit.checks.rules import REQUEST_RULES, STREAM_RULES
+from respkit.checks import REQUEST_RULES, STREAM_RULES
 from respkit.checks.streams import check_response
 from respkit.script import call, reasoning
 

@@ -16,12 +16,12 @@ import yaml
 from helpers import URL, exchange, tool_loop
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_parser import anything
+from odd_values import anything, mutate
 
 from respkit import Cassette, CassetteError, script, use_cassette
-from respkit.cassette import Exchange, Request, Response
 from respkit.protocol import sse
 from respkit.review.transcript import transcript
+from respkit.traffic import Exchange, Request, Response
 
 posix = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits and signals")
 
@@ -126,14 +126,6 @@ def test_loading_runs_no_code(tmp_path):
     with pytest.raises(CassetteError, match="python/object"):
         Cassette.load(path)
     assert not marker.exists()
-
-
-def mutate(value, steps, new):
-    if not steps or not isinstance(value, dict | list) or not value:
-        return new
-    key = list(value if isinstance(value, dict) else range(len(value)))[steps[0] % len(value)]
-    value[key] = mutate(value[key], steps[1:], new)
-    return value
 
 
 SEEDS = [json.dumps(yaml.safe_load(Cassette(tool_loop(2)).encode(suffix))) for suffix in (".json", ".yaml")]
@@ -296,7 +288,7 @@ def test_convert_leaves_sources_and_existing_files_alone(tmp_path, cli):
 
 
 def test_each_released_format_still_opens_and_judges():
-    stored = Path(__file__).with_name("formats") / "1.json"
+    stored = Path(__file__).parents[1] / "formats" / "1.json"
     with use_cassette(stored) as session:
         for each in Cassette.load(stored).exchanges:
             httpx.post(each.request.url, json=each.request.json)

@@ -7,8 +7,8 @@ from agent import ask
 from helpers import URL, exchange, fixed, stream
 
 from respkit import Cassette, Parser, use_cassette
-from respkit.cassette import Exchange, Request, Response
 from respkit.script import answer, call, reasoning
+from respkit.traffic import Exchange, Request, Response
 
 SECRETS = {
     "key": "PLANTEDkey0123456789abcdef",
@@ -149,7 +149,7 @@ def test_odd_bodies_are_scrubbed_too(path):
     chat = [{"choices": [{"index": 0, "delta": {"content": piece}}]} for piece in (key[:9], key[9:])]
     bodies = [b"\n\n" + exchange({}, key, quirks=["tiny_deltas"]).response.body, stream(*chat)]
     exchanges = [
-        Exchange(Request("POST", URL, headers).holding(lax), Response.from_body(200, {}, body)) for body in bodies
+        Exchange(Request.from_wire("POST", URL, headers, lax), Response.from_body(200, {}, body)) for body in bodies
     ]
     Cassette(exchanges).save(path)
     assert "PLANTED" not in path.read_text()

@@ -18,20 +18,20 @@ class Issued:
     reasoning: "Issued | None"
     """The last reasoning item before it in its response."""
 
-    def marks(self) -> list[tuple[str, str, str]]:
+    def sightings(self) -> list[tuple[str, str, str]]:
         """Each (event, id, blob) under which the server showed this item, the finished one first."""
         done = ("done", as_str(self.item.get("id")), as_str(self.item.get("encrypted_content")))
         seen = [(s.event, s.id, s.blob) for s in reversed(self.turn.sightings) if s.index == self.index]
         return [done, *seen]
 
     def has_id(self, item_id: object) -> bool:
-        return bool(item_id) and (item_id == self.item.get("id") or any(item_id == m[1] for m in self.marks()))
+        return bool(item_id) and (item_id == self.item.get("id") or any(item_id == s[1] for s in self.sightings()))
 
     def blob_event(self, blob: object) -> str | None:
         """The event that carried this blob, if any did."""
         if blob == self.item.get("encrypted_content"):
             return "done"
-        return next((event for event, _, seen in self.marks() if seen == blob), None)
+        return next((event for event, _, seen in self.sightings() if seen == blob), None)
 
 
 class Ledger:
@@ -49,7 +49,7 @@ class Ledger:
             issued = Issued(number or self._count, index, item, turn, request, reasoning)
             added.append(issued)
             kind = kind_of(item)
-            keys = [("mark", mark) for _, *marks in issued.marks() for mark in marks]
+            keys = [("issued", value) for _, *values in issued.sightings() for value in values]
             keys += [(kind, as_str(item.get("call_id")) or _wording(item))]
             for key in dict.fromkeys(keys):
                 if key[1]:
@@ -63,8 +63,8 @@ class Ledger:
         if not self._index or item.get("role") in ("user", "system", "developer"):
             return None
         kind = kind_of(item)
-        for mark in (item.get("encrypted_content"), item.get("id")):
-            for issued in reversed(self._index.get(("mark", mark), ()) if isinstance(mark, str) else ()):
+        for value in (item.get("encrypted_content"), item.get("id")):
+            for issued in reversed(self._index.get(("issued", as_str(value)), ())):
                 if kind in (issued.item.get("type"), "item_reference"):
                     return issued
         found = self._index.get((kind, as_str(item.get("call_id")) or _wording(item)))

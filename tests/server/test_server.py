@@ -18,11 +18,11 @@ from generated import conforming_server
 from helpers import closed_port, exchange, fixed, tool_loop
 
 from respkit import Cassette, Client, parse
-from respkit.cassette import Response
 from respkit.protocol import sse
 from respkit.script import answer, build, call
+from respkit.traffic import Response
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 WEATHER = ROOT / "cassettes/examples/weather/test_weather/test_weather.json"
 NODE_AGENT = ROOT / "examples/node/agent.mjs"
 BODY = {"model": "gpt-5", "input": "Hi", "stream": True}

@@ -21,8 +21,8 @@ from agent import ask, ask_async
 from helpers import URL, Upstream, closed_port, exchange, fixed, tool_loop
 
 from respkit import Cassette, CassetteError, ReplayError, parse, use_cassette
-from respkit.cassette import Response
 from respkit.script import answer, error
+from respkit.traffic import Response
 
 BODY = {"model": "gpt-5", "input": "Hi", "stream": True}
 both = pytest.mark.parametrize("library", [httpx, httpx2], ids=["httpx", "httpx2"])

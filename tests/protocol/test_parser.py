@@ -4,6 +4,7 @@ import pytest
 from helpers import completed, event, stream
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from odd_values import KEYS, WORDS, anything
 
 import respkit
 from respkit import ContextOverflow, Parser, ProviderError, RateLimited, StreamEnded, Usage, parse
@@ -223,13 +224,6 @@ def test_the_answer_has_no_commentary_and_unknown_items_are_kept():
     assert (turn.text, turn.answer, turn.items) == ("Looking. Done.", "Done.", items)
 
 
-KEYS = ["type", "item", "part", "delta", "text", "arguments", "output_index", "item_id", "response", "output"]
-KEYS += ["id", "call_id", "content", "summary", "usage", "status", "error"]
-WORDS = [*grammar.DELTAS, *grammar.FINALS, *grammar.TERMINAL, *grammar.PARTS, *grammar.PART_ADDED, *grammar.ID_PREFIXES]
-anything = st.recursive(
-    st.none() | st.integers(-1, 2) | st.sampled_from(["", "x", grammar.ADDED, grammar.DONE, *WORDS]),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=6),
-)
 kinds = st.sampled_from([grammar.ADDED, grammar.DONE, *WORDS])
 events = st.builds(
     lambda kind, fields: fields | {"type": kind}, kinds, st.dictionaries(st.sampled_from(KEYS), anything)

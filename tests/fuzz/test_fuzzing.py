@@ -259,7 +259,7 @@ def test_correct_code_that_looks_odd_is_not_faulted(project):
 def test_bugs_behind_a_helper_a_poll_and_requests_are_found(project):
     project.write("""
         import requests
-        from respkit.cassette import Response
+        from respkit.traffic import Response
         from respkit.script import answer, build
 
         def naive(instructions):

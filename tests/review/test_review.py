@@ -7,15 +7,14 @@ import pytest
 from helpers import exchange, tool_loop
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_cassettes import mutate
-from test_parser import anything
+from odd_values import anything, mutate
 
 from respkit import Cassette, parse, run_view
-from respkit.cassette import Exchange, Request, Response
 from respkit.review.conversation import conversation
 from respkit.review.diff import diff
 from respkit.review.transcript import transcript
 from respkit.script import call, error, text
+from respkit.traffic import Exchange, Request, Response
 
 
 def changed_lines(change, turns=5):

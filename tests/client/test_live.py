@@ -1,4 +1,4 @@
-"""The project's own live test. `pytest tests/test_live.py --respkit-live` runs it."""
+"""The project's own live test. `pytest tests/client/test_live.py --respkit-live` runs it."""
 
 import pytest
 

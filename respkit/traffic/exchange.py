@@ -1,0 +1,86 @@
+"""A request with its answer."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from respkit.protocol import ProviderError, Turn
+from respkit.protocol.grammar import UNFINISHED
+from respkit.protocol.models import origin_of
+from respkit.protocol.parser import read
+from respkit.protocol.values import Json
+from respkit.traffic.request import Request
+from respkit.traffic.response import Response
+
+
+@dataclass(frozen=True)
+class Concurrency:
+    """Says that a request was under way together with others."""
+
+    group: int
+    """Requests of one group may come in another order."""
+    sender: int
+    """The thread or task that sent it. Its own requests keep their order."""
+    arrival: int
+
+
+@dataclass
+class Exchange:
+    request: Request
+    response: Response
+    teardown: bool = False
+    """Made after the test's body had ended."""
+    source: str = ""
+    """The URL that gave the response, if it is replayed to a request for another."""
+    concurrency: Concurrency | None = None
+    _parsed_by: "Exchange | None" = field(default=None, init=False, repr=False, compare=False)
+    """One with the same response, so that it is parsed once however often it is played."""
+
+    @property
+    def strict(self) -> bool:
+        return bool(self.request.route) and not self.teardown
+
+    @cached_property
+    def _parsed(self) -> tuple[Turn, Json, ProviderError | None]:
+        if self._parsed_by:
+            return self._parsed_by._parsed
+        return read(self.response.body, origin_of(self.answered_at))
+
+    @property
+    def answered_at(self) -> str:
+        return self.source or self.request.url
+
+    @property
+    def turn(self) -> Turn:
+        """The parsed response, partial if it failed."""
+        return self._parsed[0]
+
+    @property
+    def result(self) -> Json:
+        """The response object, with the turn's items as its output."""
+        return self._parsed[1]
+
+    @property
+    def error(self) -> ProviderError | None:
+        return self._parsed[2]
+
+    @property
+    def has_turn(self) -> bool:
+        """Whether the answer is a response object."""
+        return self.response.ok and bool(self.request.route) and bool(self.turn.id or self.turn.items)
+
+    @property
+    def finished(self) -> bool:
+        """Whether the answer is a response that is no longer queued or in progress."""
+        return self.has_turn and self.turn.status not in UNFINISHED
+
+    def answering(self, request: Request, *, teardown: bool | None = None) -> "Exchange":
+        """This answer to another request, streamed or not as that one asks."""
+        stream = bool(request.fields.get("stream"))
+        response = self.response
+        if request.creates and stream != bool(self.request.fields.get("stream")) and self.finished:
+            response = Response.of(self.result, stream=stream)
+        teardown = self.teardown if teardown is None else teardown
+        answer = Exchange(request, response, teardown, self.answered_at, self.concurrency)
+        if response is self.response:
+            answer._parsed_by = self
+        return answer

@@ -1,0 +1,115 @@
+"""A request, and which call of the API it is."""
+
+import re
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
+
+from respkit.protocol.models import origin_of
+from respkit.protocol.values import Json, as_dict, dumps, try_loads
+from respkit.traffic import bodies
+
+_ROUTE = re.compile(r"/responses(?:/[^/]+(?:/(?:cancel|input_items))?)?(?=/?$)")
+_API_BASE = re.compile(r"(?:^|/v\d+[a-z\d]*|/openai|/codex|/api|/deployments/[^/]+)/?$")
+_OWN_FIELDS = frozenset({"model", "input", "prompt", "instructions", "previous_response_id", "conversation", "stream"})
+
+
+class Kind(Enum):
+    create = "create a response"
+    retrieve = "retrieve one"
+    cancel = "cancel one"
+    compact = "compact a conversation"
+    other = "anything else, on any host"
+
+
+@dataclass
+class Request:
+    """A body is in `json` if it is a JSON object or array, else in `content`. Header names are lower case."""
+
+    method: str
+    url: str
+    headers: dict[str, str] = field(default_factory=dict)
+    json: Any = None
+    content: bytes = b""
+    parts: SplitResult = field(init=False, repr=False, compare=False)
+    route: str = field(init=False, repr=False, compare=False)
+    """The path from `/responses` on. Empty unless this is a request to the Responses API."""
+
+    def __post_init__(self) -> None:
+        self.parts = urlsplit(self.url)
+        route = responses_suffix(self.parts.path)
+        self.route = route if route and self._speaks_responses(route) else ""
+
+    @classmethod
+    def from_wire(cls, method: str, url: str, headers: dict[str, str], body: bytes) -> "Request":
+        """Raises ValueError for a compressed body that cannot be read, and so could not be scrubbed."""
+        body = bodies.decompress(body, headers.get("content-encoding", ""))
+        value = try_loads(body)
+        if isinstance(value, dict | list):
+            return cls(method, url, headers, value)
+        return cls(method, url, headers, content=body)
+
+    def _speaks_responses(self, route: str) -> bool:
+        """An app may have a route such as `/surveys/7/responses` of its own."""
+        fields = self.fields
+        if "/resp_" in route or {"model", "input"} <= fields.keys() or origin_of(self.url) in ("openai", "azure"):
+            return True
+        if not _API_BASE.search(self.parts.path[: self.parts.path.rindex(route)]):
+            return False
+        if fields:
+            return not _OWN_FIELDS.isdisjoint(fields)
+        if route == "/responses":
+            return self.method == "POST" or "upgrade" in self.headers
+        return not route.split("/")[2].isdigit()
+
+    @property
+    def kind(self) -> Kind:
+        if self.method == "GET" and self.route.count("/") == 2:
+            return Kind.retrieve
+        if self.method == "POST" and self.route.endswith("/cancel"):
+            return Kind.cancel
+        if self.method == "POST" and self.route == "/responses/compact":
+            return Kind.compact
+        return Kind.create if self.creates else Kind.other
+
+    @property
+    def creates(self) -> bool:
+        return self.method == "POST" and self.route == "/responses"
+
+    @property
+    def only_reads(self) -> bool:
+        return self.method in ("GET", "HEAD")
+
+    @property
+    def body(self) -> bytes:
+        return self.content if self.json is None else dumps(self.json)
+
+    @property
+    def fields(self) -> Json:
+        return as_dict(self.json)
+
+    @property
+    def payload(self) -> Any:
+        """The body in the form in which two are compared: JSON, the fields of a form, or text."""
+        if self.json is not None:
+            return self.json
+        form = bodies.read_form(self.content, self.headers.get("content-type", ""))
+        return bodies.as_text(self.content) if form is None else form
+
+    @property
+    def query(self) -> Json:
+        return bodies.read_query(self.parts.query) if self.parts.query else {}
+
+    @property
+    def host(self) -> str:
+        return self.parts.hostname or ""
+
+    def __repr__(self) -> str:
+        # Tracebacks print this, so it holds no header, query or body.
+        return f"<{self.method} {self.host}{self.parts.path}>"
+
+
+def responses_suffix(path: str) -> str:
+    found = _ROUTE.search(path)
+    return found[0] if found else ""
