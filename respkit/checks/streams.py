@@ -147,7 +147,7 @@ def item_lifecycle(stream: Stream) -> Hits:
         if event["type"] == DONE:
             closed.add(place)
     for place, kind in opened.items():
-        if place not in closed and kind in grammar.ID_PREFIXES and stream.turn.status == "completed":
+        if place not in closed and kind in grammar.TEXT_ITEMS and stream.turn.status == "completed":
             yield Hit("stream", f"A {kind} item is never done.")
 
 
@@ -155,7 +155,7 @@ def item_lifecycle(stream: Stream) -> Hits:
 def items_overlap(stream: Stream) -> Hits:
     """A message, call or reasoning item opens before the last one is done."""
     depth = 0
-    for path, event in stream.where(lambda e: as_str(as_dict(e.get("item")).get("type")) in grammar.ID_PREFIXES):
+    for path, event in stream.where(lambda e: as_str(as_dict(e.get("item")).get("type")) in grammar.TEXT_ITEMS):
         if event["type"] == ADDED and depth > 0:
             yield Hit(path, "This item opens while an earlier one is still open.")
         depth += 1 if event["type"] == ADDED else -1

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from respkit.protocol import grammar
 from respkit.protocol.grammar import PARTS, Channel
+from respkit.protocol.table import ITEMS
+from respkit.protocol.tool_events import before_streaming, tool_events
 from respkit.protocol.values import Json, as_str, clone, dicts
 
 _TOKEN = re.compile(r"\s*\w{1,12}|\s*\W{1,3}")
@@ -53,8 +55,12 @@ def _item_events(item: Json, index: int, pieces: Pieces) -> Iterator[Json]:
     channels = grammar.channels_of(item)
     empty = {c.parts or c.field: [] if c.parts else "" for c in channels if (c.parts or c.field) in item}
     status = {"status": "in_progress"} if "status" in item else {}
-    yield {"type": grammar.ADDED, "output_index": index, "item": item | empty | status}
+    tool = None if channels else ITEMS.get(as_str(item.get("type")))
+    opening = before_streaming(item, tool) if tool else item | empty
+    yield {"type": grammar.ADDED, "output_index": index, "item": opening | status}
     place = {"item_id": item.get("id") or item.get("call_id"), "output_index": index}
+    if tool:
+        yield from tool_events(item, tool, place, lambda text: pieces.get(text) or split(text))
     for field in dict.fromkeys(channel.parts for channel in channels):
         if not field:
             yield from _text_events(channels[0], channels[0].read(item), place, pieces)

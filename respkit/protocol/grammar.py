@@ -8,7 +8,8 @@ fill a list of parts in the item, and those parts have `.added` and `.done` even
 from dataclasses import dataclass
 from typing import Any
 
-from respkit.protocol.values import Json, as_str, dicts
+from respkit.protocol.table import ITEMS
+from respkit.protocol.values import Json, as_dict, as_str, dicts
 
 ADDED = "response.output_item.added"
 DONE = "response.output_item.done"
@@ -78,24 +79,21 @@ PART_ADDED = tuple(f"{event}.added" for event in _PART_EVENTS)
 PART_DONE = tuple(f"{event}.done" for event in _PART_EVENTS)
 _BY_ITEM = {c.item: [each for each in CHANNELS if each.item == c.item] for c in CHANNELS}
 
-# Each call that the client runs, with the type of the item that answers it.
-ANSWERS = {
-    "function_call": "function_call_output",
-    "custom_tool_call": "custom_tool_call_output",
-    "computer_call": "computer_call_output",
-    "local_shell_call": "local_shell_call_output",
-    "shell_call": "shell_call_output",
-    "apply_patch_call": "apply_patch_call_output",
-    "tool_search_call": "tool_search_output",
-    "mcp_approval_request": "mcp_approval_response",
-}
+# Each call that the client may have to run, with the type of the item that answers it.
+ANSWERS = {kind: item.answer for kind, item in ITEMS.items() if item.answer and item.runner != "server"}
 RESULTS = frozenset(ANSWERS.values())
-ID_PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc", "custom_tool_call": "ctc"}
+ID_PREFIXES = {kind: item.id_prefix for kind, item in ITEMS.items() if item.id_prefix}
+# The items whose text arrives on channels.
+TEXT_ITEMS = frozenset(_BY_ITEM)
+ROOT_AGENT = "/root"
 
 
 def kind_of(item: Json) -> str:
     """An item's type. Requests may leave it out of a message or a reference."""
-    return as_str(item.get("type")) or ("message" if "role" in item else "item_reference")
+    kind = item.get("type")
+    if kind and isinstance(kind, str):
+        return kind
+    return "message" if "role" in item else "item_reference"
 
 
 def channels_of(item: Json) -> list[Channel]:
@@ -129,10 +127,29 @@ def new_items(items: list[Json], earlier: list[Json]) -> list[Json]:
 
 
 def is_call(item: Json) -> bool:
-    return kind_of(item) in ANSWERS and item.get("execution") != "server"
+    """Whether this is a call for the client to run."""
+    kind = kind_of(item)
+    if kind not in ANSWERS or item.get("execution") == "server":
+        return False
+    return as_dict(item.get("environment")).get("type") != "container_reference"
+
+
+def call_key(item: Json) -> str:
+    """What pairs a call with its answer. Most kinds have it as `call_id`."""
+    facts = ITEMS.get(kind_of(item))
+    key = as_str(item.get(facts.key if facts else "call_id"))
+    # Some servers give a call only an `id`, and the SDK's local shell output names its call by `id`.
+    if not key and item.get("type") != "function_call_output":
+        return as_str(item.get("id"))
+    return key
 
 
 def open_calls(items: list[Json]) -> list[Json]:
     """The calls that are the client's to run."""
-    answered = {as_str(item.get("call_id")) for item in items if kind_of(item) in RESULTS} - {""}
-    return [item for item in items if is_call(item) and as_str(item.get("call_id")) not in answered]
+    answered = {call_key(item) for item in items if kind_of(item) in RESULTS} - {""}
+    return [item for item in items if is_call(item) and call_key(item) not in answered]
+
+
+def is_subagents(item: Json) -> bool:
+    """Whether a subagent made this item, in a multi-agent response."""
+    return as_str(as_dict(item.get("agent")).get("agent_name")).startswith(f"{ROOT_AGENT}/")

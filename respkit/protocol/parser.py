@@ -10,7 +10,7 @@ from respkit.protocol import grammar, sse
 from respkit.protocol.assembly import Assembly, Slot
 from respkit.protocol.errors import ProviderError, StreamEnded, read_error
 from respkit.protocol.grammar import DELTAS, FINALS, PARTS, REFUSAL, TERMINAL, Channel
-from respkit.protocol.turn import Delta, StopReason, Turn, Usage
+from respkit.protocol.turn import Delta, StopReason, ToolUsage, Turn, Usage
 from respkit.protocol.values import Json, as_dict, as_str, brief, dicts, try_loads
 
 
@@ -199,6 +199,7 @@ class Parser:
             model=as_str(response.get("model")),
             status=status,
             service_tier=as_str(response.get("service_tier")),
+            tool_usage=ToolUsage.from_response(response),
         )
         for position, slot in enumerate(self._items.ordered(terminal)):
             item = slot.item(completed=status == "completed")
@@ -221,7 +222,9 @@ def _mark_cut(last: Json) -> None:
 
 def _stop(turn: Turn, details: Json) -> tuple[StopReason, str | None]:
     messages = [item for item in turn.items if item.get("type") == "message"]
-    if any(part.get("type") == "refusal" for item in messages for part in grammar.parts_of(item)):
+    refusals = [item for item in messages for part in grammar.parts_of(item) if part.get("type") == "refusal"]
+    # The root agent can still answer when a subagent refuses.
+    if not all(map(grammar.is_subagents, refusals)):
         return StopReason.refusal, "The model refused: " + "".join(map(REFUSAL.read, messages))
     if turn.status == "incomplete":
         if details.get("reason") == "content_filter":

@@ -1,12 +1,13 @@
 """What one response comes to."""
 
 from enum import StrEnum
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
 
-from respkit.protocol.grammar import SUMMARY, THINKING, message_text
-from respkit.protocol.values import Json, as_dict, as_str, try_loads
+from respkit.protocol.grammar import SUMMARY, THINKING, is_subagents, message_text
+from respkit.protocol.values import Json, as_dict, as_str, dicts, try_loads
 
 PARTIAL = "__partial_json"
 
@@ -33,12 +34,7 @@ class Usage(Struct, frozen=True):
 
     @classmethod
     def from_wire(cls, usage: Any) -> "Usage":
-        def count(*path: str) -> int:
-            value = usage
-            for key in path:
-                value = as_dict(value).get(key)
-            return int(value) if isinstance(value, int | float) and value > 0 else 0
-
+        count = partial(_count, usage)
         read = count("input_tokens_details", "cached_tokens")
         write = count("input_tokens_details", "cache_write_tokens")
         rest = max(count("input_tokens") - read - write, 0)
@@ -55,6 +51,38 @@ class Usage(Struct, frozen=True):
             "output_tokens_details": {"reasoning_tokens": self.reasoning},
             "total_tokens": self.prompt + self.output,
         }
+
+
+class ToolUsage(Struct, frozen=True):
+    """What the server says that it bills for hosted tools. The counts for images are tokens.
+
+    `image_prompt` is all that the image model read, and `image_input` the part of it that was images.
+    """
+
+    web_searches: int = 0
+    image_model: str = ""
+    image_prompt: int = 0
+    image_input: int = 0
+    image_output: int = 0
+
+    @classmethod
+    def from_response(cls, response: Json) -> "ToolUsage | None":
+        usage = response.get("tool_usage")
+        if not isinstance(usage, dict):
+            return None
+        searches = _count(usage, "web_search", "num_requests")
+        image = partial(_count, usage.get("image_gen"))
+        if not image("output_tokens"):
+            return cls(searches)
+        tool = next((tool for tool in dicts(response.get("tools")) if tool.get("type") == "image_generation"), {})
+        pixels = image("input_tokens_details", "image_tokens")
+        return cls(searches, as_str(tool.get("model")), image("input_tokens"), pixels, image("output_tokens"))
+
+
+def _count(value: Any, *path: str) -> int:
+    for key in path:
+        value = as_dict(value).get(key)
+    return int(value) if isinstance(value, int | float) and value > 0 else 0
 
 
 class FunctionCall(Struct, frozen=True):
@@ -111,6 +139,7 @@ class Turn(Struct, tag="turn"):
     status: str = "completed"
     service_tier: str = ""
     sightings: list[Sighting] = []
+    tool_usage: ToolUsage | None = None
 
     @property
     def text(self) -> str:
@@ -118,7 +147,8 @@ class Turn(Struct, tag="turn"):
 
     @property
     def answer(self) -> str:
-        return "".join([message_text(item) for item in self._messages() if item.get("phase") != "commentary"])
+        final = [item for item in self._messages() if item.get("phase") != "commentary" and not is_subagents(item)]
+        return "".join([message_text(item) for item in final])
 
     @property
     def function_calls(self) -> list[FunctionCall]:

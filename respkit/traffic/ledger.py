@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from respkit.protocol import Turn
-from respkit.protocol.grammar import kind_of, message_text
+from respkit.protocol.grammar import input_items, kind_of, message_text
 from respkit.protocol.values import Json, as_str
 
 
@@ -34,45 +35,78 @@ class Issued:
         return next((event for event, _, seen in self.sightings() if seen == blob), None)
 
 
+class Chain(NamedTuple):
+    """The items that `previous_response_id` brings, oldest first."""
+
+    items: list[Json]
+    whole: bool
+    """False if the server holds more than we have seen."""
+
+
 class Ledger:
     def __init__(self) -> None:
         self.responses: dict[str, tuple[Json, Turn]] = {}
+        self.conversations: dict[str, Turn] = {}
+        """The latest turn of each conversation."""
         self._count = 0
-        self._index: dict[tuple[str, str], list[Issued]] = defaultdict(list)
+        self._by_mark: dict[str, list[Issued]] = defaultdict(list)
+        self._by_content: dict[tuple[str, str], list[Issued]] = defaultdict(list)
 
     def add(self, request: Json, turn: Turn, number: int | None = None) -> list[Issued]:
         self._count += 1
         self.responses[turn.id] = request, turn
+        if "conversation" in request:
+            self.conversations[conversation_id(request)] = turn
         reasoning = None
         added = []
         for index, item in enumerate(turn.items):
             issued = Issued(number or self._count, index, item, turn, request, reasoning)
             added.append(issued)
             kind = kind_of(item)
-            keys = [("issued", value) for _, *values in issued.sightings() for value in values]
-            keys += [(kind, as_str(item.get("call_id")) or _wording(item))]
-            for key in dict.fromkeys(keys):
-                if key[1]:
-                    self._index[key].append(issued)
+            marks = [item.get("id"), item.get("encrypted_content")]
+            marks += [mark for seen in turn.sightings if seen.index == index for mark in (seen.id, seen.blob)]
+            for mark in marks:
+                if mark and isinstance(mark, str):
+                    self._by_mark[mark].append(issued)
+            if key := _content_key(item):
+                self._by_content[kind, key].append(issued)
             if kind == "reasoning":
                 reasoning = issued
         return added
 
     def source(self, item: Json) -> Issued | None:
         """The issued item that this one stands for: by its blob, id, call id or wording."""
-        if not self._index or item.get("role") in ("user", "system", "developer"):
+        if not self._count or item.get("role") in ("user", "system", "developer"):
             return None
         kind = kind_of(item)
-        for value in (item.get("encrypted_content"), item.get("id")):
-            for issued in reversed(self._index.get(("issued", as_str(value)), ())):
-                if kind in (issued.item.get("type"), "item_reference"):
-                    return issued
-        found = self._index.get((kind, as_str(item.get("call_id")) or _wording(item)))
+        for mark in (item.get("encrypted_content"), item.get("id")):
+            if isinstance(mark, str) and mark in self._by_mark:
+                for issued in reversed(self._by_mark[mark]):
+                    if kind in (issued.item.get("type"), "item_reference"):
+                        return issued
+        found = self._by_content.get((kind, _content_key(item)))
         if not found:
             return None
         # Some hosts use the same call id in each turn.
         return next((i for i in reversed(found) if i.item.get("arguments") == item.get("arguments")), found[-1])
 
+    def chain(self, body: Json) -> Chain:
+        """What the server puts in front of this request's input."""
+        steps: dict[str, list[Json]] = {}
+        while (previous := as_str(body.get("previous_response_id"))) and previous in self.responses:
+            if previous in steps:
+                break
+            body, turn = self.responses[previous]
+            steps[previous] = input_items(body) + turn.items
+        # A response that was only retrieved has no request on record.
+        whole = bool(body) and not previous and not body.get("conversation")
+        return Chain([item for step in reversed(steps.values()) for item in step], whole)
 
-def _wording(item: Json) -> str:
-    return message_text(item).strip()
+
+def conversation_id(body: Json) -> str:
+    conversation = body.get("conversation")
+    return as_str(conversation.get("id") if isinstance(conversation, dict) else conversation)
+
+
+def _content_key(item: Json) -> str:
+    return as_str(item.get("call_id")) or (message_text(item).strip() if "content" in item else "")
