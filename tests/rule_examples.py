@@ -55,7 +55,67 @@ BARE = without(CALL, "id")
 MESSAGE = SAID | {"type": "message"}
 ISSUED = [THOUGHT, CALL]
 JSON_MODE = {"text": {"format": {"type": "json_object"}}}
+COMPACTION = {"type": "compaction", "id": "cmp_1", "encrypted_content": "short"}
+COMPACTS = {"context_management": [{"type": "compaction"}]}
+CHECKS = [{"id": "cu_sc_1"}]
+CLICK = {"type": "computer_call", "id": "cu_1", "call_id": "c", "status": "completed", "pending_safety_checks": CHECKS}
+SHOT = {"type": "computer_call_output", "call_id": "c", "output": {"type": "computer_screenshot", "file_id": "file-1"}}
+UPDATE = {"type": "configuration_update", "reasoning": {"effort": "high"}}
+TRIGGER = {"type": "compaction_trigger"}
+DEFERRED = {"type": "function", "name": "f", "defer_loading": True}
+SEARCHING = {"tools": [{"type": "tool_search"}, DEFERRED]}
+WEB = {"tools": [{"type": "web_search"}]}
+PDF = "data:application/pdf;base64,AA=="
+
+
+def strict(value):
+    return tool(strict=True, parameters=OBJECT | {"properties": {"a": value}})
+
+
+def nested(levels):
+    return OBJECT | {"properties": {"a": nested(levels - 1)}} if levels > 1 else OBJECT
+
+
 EXAMPLES = {
+    "history-before-compaction": Example(
+        items(USER, without(SAID, "id"), COMPACTION, USER), items(COMPACTION, USER), [COMPACTION]
+    ),
+    "compaction-dropped": Example(
+        items(USER, SAID, USER, **COMPACTS), items(COMPACTION, SAID, USER, **COMPACTS), [COMPACTION, MESSAGE]
+    ),
+    "safety-check-unacknowledged": Example(
+        items(SHOT, **PREVIOUS), items(SHOT | {"acknowledged_safety_checks": CHECKS}, **PREVIOUS), [CLICK]
+    ),
+    "part-source": Example(
+        part("user", type="input_file", file_data=PDF), part("user", type="input_file", file_data=PDF, filename="a.pdf")
+    ),
+    "feature-unsupported": Example(SEARCHING, SEARCHING | {"model": "gpt-5.4"}),
+    "tool-needs-effort": Example(WEB | {"reasoning": {"effort": "minimal"}}, WEB | {"reasoning": {"effort": "low"}}),
+    "saved-prompt": Example({"prompt": {"id": "pmpt_1"}}, {"instructions": "Be brief."}),
+    "settings-conflict": Example(
+        {"background_options": {"completion_window": "2h"}},
+        {"background_options": {"completion_window": "2h"}, "background": True},
+    ),
+    "update-misplaced": Example(
+        items(UPDATE, UPDATE, USER, model="gpt-6-sol"), items(UPDATE, USER, UPDATE, USER, model="gpt-6-sol")
+    ),
+    "trigger-not-last": Example(items(TRIGGER, USER), items(USER, TRIGGER)),
+    "deferred-tools": Example({"model": "gpt-5.4", "tools": [DEFERRED]}, SEARCHING | {"model": "gpt-5.4"}),
+    "tool-settings-conflict": Example(
+        {"tools": [{"type": "image_generation", "frame_count": 4}]},
+        {"tools": [{"type": "image_generation", "frame_count": 4, "output_format": "gif"}]},
+    ),
+    "strict-keyword": Example(
+        strict({"type": "string", "format": "uri"}), strict({"type": "string", "format": "uuid"})
+    ),
+    "strict-too-large": Example(strict(nested(11)), strict(nested(2))),
+    "tool-shape": Example(
+        {"tools": [{"type": "code_interpreter"}]},
+        {"tools": [{"type": "code_interpreter", "container": {"type": "auto"}}]},
+    ),
+    "request-shape": Example({"reasoning": "low"}, {"reasoning": {"effort": "low"}}),
+    "unknown-parameter": Example(items(BARE | {"parsed_arguments": {"a": 1}}, OUTPUT), items(BARE, OUTPUT)),
+    "unknown-value": Example({"truncation": "automatic"}, {"truncation": "auto"}),
     "reasoning-without-follower": Example(items(THOUGHT, without(SAID, "id")), items(THOUGHT, SAID)),
     "item-without-reasoning": Example(items(USER, CALL, OUTPUT), loop(), ISSUED),
     "reasoning-not-stored": Example(loop(without(THOUGHT, "encrypted_content"), store=False), loop(store=False)),
@@ -97,8 +157,8 @@ EXAMPLES = {
     ),
     "item-shape": Example(items(BARE, OUTPUT | {"output": {"a": 1}}), items(BARE, OUTPUT)),
     "file-type": Example(
-        part("user", type="input_file", file_data="data:audio/mpeg;base64,AA=="),
-        part("user", type="input_file", file_data="data:application/pdf;base64,AA=="),
+        part("user", type="input_file", file_data="data:audio/mpeg;base64,AA==", filename="a.mp3"),
+        part("user", type="input_file", file_data=PDF, filename="a.pdf"),
     ),
     "model-missing": Example({"model": None}, {"model": None, "prompt": {"id": "pmpt_1"}}),
     "sampling-unsupported": Example(

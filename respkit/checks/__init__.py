@@ -1,10 +1,11 @@
 """Rules for requests and for streams."""
 
-from respkit.checks import costs, items, reasoning, settings, tools
+from respkit.checks import conflicts, costs, fields, items, models, pairing, parts, reasoning, schemas, settings, tools
 from respkit.checks.context import Context
 from respkit.checks.rules import Finding, Hit, Hits, rules_in
 from respkit.checks.streams import STREAM_RULES
 
-REQUEST_RULES = rules_in(*map(vars, (costs, items, reasoning, settings, tools)))
+_MODULES = (costs, pairing, items, reasoning, parts, models, settings, conflicts, tools, schemas, fields)
+REQUEST_RULES = rules_in(*map(vars, _MODULES))
 
 __all__ = ["REQUEST_RULES", "STREAM_RULES", "Context", "Finding", "Hit", "Hits"]

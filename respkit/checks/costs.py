@@ -2,7 +2,7 @@
 
 from respkit.checks.context import Context
 from respkit.checks.rules import Hit, Hits, rule
-from respkit.protocol.grammar import input_items, parts_of
+from respkit.protocol.grammar import input_items, kind_of, parts_of
 from respkit.protocol.models import reasons
 from respkit.protocol.values import as_str, try_loads
 
@@ -10,7 +10,9 @@ from respkit.protocol.values import as_str, try_loads
 _CACHED_FROM = 1024
 
 
-@rule("warning", "Send each reasoning item back, with its blob, before the call that it led to.", hosts=())
+@rule(
+    "warning", "Send each reasoning item back, with its blob, before the call that it led to.", hosts=(), when="traced"
+)
 def reasoning_dropped(ctx: Context) -> Hits:
     """A call since the last user message goes back without its reasoning, so the model has to think again."""
     if ctx.on_server or not reasons(ctx.model):
@@ -30,7 +32,7 @@ def reasoning_dropped(ctx: Context) -> Hits:
             )
 
 
-@rule("warning", "Send `phase` back on the message itself, as it came.", hosts=())
+@rule("warning", "Send `phase` back on the message itself, as it came.", hosts=(), when="traced")
 def phase_dropped(ctx: Context) -> Hits:
     """A message goes back without its `phase`, or with another. The model may then stop early or repeat itself."""
     for index, item, source in ctx.traced:
@@ -41,7 +43,12 @@ def phase_dropped(ctx: Context) -> Hits:
             yield Hit(f"input[{index}].phase", f"It was issued as `{issued}`.", "note" if harmless else None)
 
 
-@rule("warning", "Keep instructions, tools and earlier items as they were, and put what changes last.", hosts=())
+@rule(
+    "warning",
+    "Keep instructions, tools and earlier items as they were, and put what changes last.",
+    hosts=(),
+    when="traced",
+)
 def cache_prefix_broken(ctx: Context) -> Hits:
     """A continuation does not start as the request before it did. A note while the prompt is too short to cache."""
     if not ctx.traced or ctx.on_server:
@@ -60,7 +67,7 @@ def cache_prefix_broken(ctx: Context) -> Hits:
         yield Hit(path, message, "note" if source.turn.usage.prompt < _CACHED_FROM else None)
 
 
-@rule("note", "Send `arguments` back as the text that came.", hosts=())
+@rule("note", "Send `arguments` back as the text that came.", hosts=(), when="traced")
 def arguments_rewritten(ctx: Context) -> Hits:
     """A call's arguments go back as the same JSON in other text, which a local server's cache misses on."""
     for index, item, source in ctx.traced:
@@ -69,29 +76,73 @@ def arguments_rewritten(ctx: Context) -> Hits:
             yield Hit(f"input[{index}].arguments", "The arguments were serialised again.")
 
 
-@rule("warning", "Give each call its own `call_id`, and answer it once.", hosts=())
+@rule(
+    "warning",
+    "Give each call its own `call_id`, and answer it once.",
+    hosts=(),
+    when="function_call function_call_output",
+)
 def call_id_reused(ctx: Context) -> Hits:
     """Two open calls share a `call_id`, or one call has two outputs. A result may go to the wrong tool."""
     last: dict[str, str] = {}
     for index, (item, kind) in enumerate(zip(ctx.items, ctx.kinds, strict=True)):
-        if kind in ("function_call", "function_call_output"):
-            call_id = as_str(item.get("call_id"))
+        if kind in ("function_call", "function_call_output") and (call_id := as_str(item.get("call_id"))):
             if last.get(call_id) == kind:
                 yield Hit(f"input[{index}].call_id", f"This is the second {kind} for {call_id}.")
             last[call_id] = kind
 
 
-@rule("warning", "Send `instructions` with each request.", "API reference")
+@rule("warning", "Send `instructions` with each request.", "API reference", when="previous_response_id")
 def instructions_not_carried(ctx: Context) -> Hits:
     """`previous_response_id` does not carry the earlier instructions over, and this request has none."""
     if ctx.previous and ctx.previous[0].get("instructions") and not ctx.body.get("instructions"):
         yield Hit("instructions", "The previous response had instructions. They do not apply to this one.")
 
 
-@rule("warning", "With `previous_response_id`, send only what is new.", hosts=())
+@rule("warning", "With `previous_response_id`, send only what is new.", hosts=(), when="previous_response_id")
 def history_sent_twice(ctx: Context) -> Hits:
     """The input repeats what `previous_response_id` already brings, so the history doubles each turn."""
     for index, item, source in ctx.traced:
         if ctx.previous and source.turn is ctx.previous[1] and not item.get("id"):
             yield Hit(f"input[{index}]", "The server already has this item from the previous response.")
+            return
+
+
+@rule("warning", "Drop what stands before the latest compaction item.", "OpenAI's guides", hosts=(), when="compaction")
+def history_before_compaction(ctx: Context) -> Hits:
+    """The history that a compaction item stands for is sent in front of it, and may be billed again."""
+    if not ctx.of("compaction"):
+        return
+    last, compaction = ctx.of("compaction")[-1]
+    # In a multi-agent history each agent has compactions of its own.
+    if compaction.get("agent"):
+        return
+    source = ctx.sources.get(last)
+    for index, item in enumerate(ctx.items[:last]):
+        # A compacted window keeps the user's messages, and whatever else its own response holds.
+        kept = item.get("role") in ("user", "system", "developer") or ctx.kinds[index] == "additional_tools"
+        if kept or (source and index in ctx.sources and ctx.sources[index].turn is source.turn):
+            continue
+        yield Hit(
+            f"input[{index}]",
+            f"The compaction at input[{last}] already stands for this item.",
+            None if source else "note",
+        )
+        return
+
+
+@rule(
+    "warning",
+    "Send the compaction item back, in place of the history before it.",
+    "OpenAI's guides",
+    hosts=(),
+    when="context_management",
+)
+def compaction_dropped(ctx: Context) -> Hits:
+    """A response's items go back without its compaction item, so the whole history is billed and compacted again."""
+    if ctx.on_server or ctx.of("compaction"):
+        return
+    for turn in {id(source.turn): source.turn for source in ctx.sources.values()}.values():
+        if any(kind_of(item) == "compaction" for item in turn.items):
+            yield Hit("input", f"Response {turn.id} had a compaction item, which is not sent back.")
             return

@@ -2,6 +2,7 @@
 
 from respkit.checks.context import Context
 from respkit.checks.rules import CODEX, Hit, Hits, rule
+from respkit.protocol.grammar import kind_of
 from respkit.protocol.models import ENCRYPTED_REASONING, reasons
 from respkit.protocol.values import as_str
 
@@ -12,6 +13,8 @@ _OWN_KEYS = ("openai", "azure", "anthropic", "bedrock", "x.ai")
     "error",
     "Send the item that it led to right after it, with its own id, or leave both ids out.",
     "recorded",
+    when="reasoning",
+    compact=True,
 )
 def reasoning_without_follower(ctx: Context) -> Hits:
     """A reasoning item keeps its id, but the item that followed it is gone or has lost its own."""
@@ -30,10 +33,16 @@ def reasoning_without_follower(ctx: Context) -> Hits:
         # OpenAI is on record as accepting a bare call here when nothing is stored.
         if not kept and (ctx.stored or not follower.get("call_id")):
             message = f"Item '{item['id']}' of type 'reasoning' was provided without its required following item."
-            yield Hit(f"input[{index}]", message, None if ctx.stored else "warning")
+            # A request to compact has no `store`, so it does not say which case it is.
+            yield Hit(f"input[{index}]", message, None if ctx.stored and not ctx.compacting else "warning")
 
 
-@rule("error", "Send the reasoning item before it, with its id, or leave this item's `id` out.")
+@rule(
+    "error",
+    "Send the reasoning item before it, with its id, or leave this item's `id` out.",
+    when="traced",
+    compact=True,
+)
 def item_without_reasoning(ctx: Context) -> Hits:
     """A call or message keeps its id, but the reasoning item that led to it is gone or has lost its own."""
     sent = {source: item for _, item, source in ctx.traced}
@@ -42,18 +51,28 @@ def item_without_reasoning(ctx: Context) -> Hits:
         if not reasoning or ctx.kinds[index] == "reasoning" or not source.has_id(item.get("id")):
             continue
         before = sent.get(reasoning)
-        if before is None or (ctx.stored and not before.get("id")):
+        if before is None or (ctx.stored and not ctx.compacting and not before.get("id")):
             message = (
                 f"Item '{item['id']}' of type '{source.item.get('type')}' was provided without its required "
                 f"'reasoning' item: '{reasoning.item.get('id')}'."
             )
             # Reports disagree on whether the API looks for the pair when it stored neither.
             unstored = source.request.get("store") is False and ctx.kinds[index] != "message"
-            if not ctx.on_server:
+            # What follows a compaction is sent without all that came before it.
+            compacted = any(
+                kind_of(each) == "compaction" for each in source.turn.items[reasoning.index : source.index + 1]
+            )
+            if not ctx.on_server and not compacted:
                 yield Hit(f"input[{index}]", message, "warning" if unstored else None)
 
 
-@rule("error", "Ask for the blob with `include` and send it back, or leave the item out.", status=404)
+@rule(
+    "error",
+    "Ask for the blob with `include` and send it back, or leave the item out.",
+    status=404,
+    when="reasoning item_reference",
+    compact=True,
+)
 def reasoning_not_stored(ctx: Context) -> Hits:
     """An item is sent by id alone, although `store` is false."""
     for index, item in ctx.of("reasoning") + ctx.of("item_reference"):
@@ -67,7 +86,13 @@ def reasoning_not_stored(ctx: Context) -> Hits:
             yield Hit(f"input[{index}]", message, "warning" if stored else None)
 
 
-@rule("error", "Send the id that the server issued, or none.", code="invalid_encrypted_content")
+@rule(
+    "error",
+    "Send the id that the server issued, or none.",
+    code="invalid_encrypted_content",
+    when="traced",
+    compact=True,
+)
 def reasoning_id_changed(ctx: Context) -> Hits:
     """A blob goes back under another id than the one that it was issued with."""
     for index, item, source in ctx.traced:
@@ -80,7 +105,13 @@ def reasoning_id_changed(ctx: Context) -> Hits:
             )
 
 
-@rule("error", "Send `encrypted_content` back byte for byte.", code="invalid_encrypted_content")
+@rule(
+    "error",
+    "Send `encrypted_content` back byte for byte.",
+    code="invalid_encrypted_content",
+    when="traced",
+    compact=True,
+)
 def blob_changed(ctx: Context) -> Hits:
     """The blob is none of those that the server issued for this item."""
     for index, item, source in ctx.traced:
@@ -90,7 +121,7 @@ def blob_changed(ctx: Context) -> Hits:
             yield Hit(f"input[{index}].encrypted_content", message)
 
 
-@rule("warning", "Take the item from `response.output_item.done`.", "recorded", hosts=())
+@rule("warning", "Take the item from `response.output_item.done`.", "recorded", hosts=(), when="traced", compact=True)
 def blob_from_added(ctx: Context) -> Hits:
     """The blob comes from `response.output_item.added`, where it may be incomplete."""
     for index, item, source in ctx.traced:
@@ -102,6 +133,8 @@ def blob_from_added(ctx: Context) -> Hits:
     "error",
     "Drop reasoning items, and the ids paired with them, when you change API.",
     code="invalid_encrypted_content",
+    when="traced",
+    compact=True,
 )
 def reasoning_from_other_api(ctx: Context) -> Hits:
     """A blob goes to another API than the one that issued it."""
@@ -118,6 +151,8 @@ def reasoning_from_other_api(ctx: Context) -> Hits:
     "error",
     "Leave `status` out. With the SDK, use `model_dump(exclude_none=True)`.",
     code="unknown_parameter",
+    when="reasoning",
+    compact=True,
 )
 def reasoning_status(ctx: Context) -> Hits:
     """A reasoning item goes back with `status`."""
@@ -128,15 +163,13 @@ def reasoning_status(ctx: Context) -> Hits:
             yield Hit(path, f"Unknown parameter: '{path}'.", "warning" if item["status"] else None)
 
 
-@rule("error", "Send `summary: []` when there is none.", code="missing_required_parameter")
-def reasoning_without_summary(ctx: Context) -> Hits:
-    """A reasoning item has no `summary` list."""
-    for index, item in ctx.of("reasoning"):
-        if not isinstance(item.get("summary"), list):
-            yield Hit(f"input[{index}].summary", f"Missing required parameter: 'input[{index}].summary'.")
-
-
-@rule("error", "Do not send another model's plain thinking.", code="array_above_max_length")
+@rule(
+    "error",
+    "Do not send another model's plain thinking.",
+    code="array_above_max_length",
+    when="reasoning",
+    compact=True,
+)
 def reasoning_with_content(ctx: Context) -> Hits:
     """A reasoning item holds plain reasoning text. Only the ChatGPT backend is known to refuse it."""
     for index, item in ctx.of("reasoning"):
@@ -149,14 +182,7 @@ def reasoning_with_content(ctx: Context) -> Hits:
             yield Hit(path, message, None if ctx.origin == CODEX else "warning")
 
 
-@rule("error", "Send this `include` only to models that reason.")
-def include_unsupported(ctx: Context) -> Hits:
-    """Encrypted reasoning is asked of a model that does not reason."""
-    if ENCRYPTED_REASONING in ctx.include and not reasons(ctx.model) and not ctx.effort:
-        yield Hit("include", "Encrypted content is not supported with this model.")
-
-
-@rule("note", f'Add `include: ["{ENCRYPTED_REASONING}"]`.', "recorded", hosts=())
+@rule("note", f'Add `include: ["{ENCRYPTED_REASONING}"]`.', "recorded", hosts=(), when="reasoning store")
 def include_missing(ctx: Context) -> Hits:
     """Reasoning is replayed or cannot be stored, but is not asked for. OpenAI sends it anyway; some gateways do not."""
     needed = any(item.get("encrypted_content") for _, item in ctx.of("reasoning")) or not ctx.stored

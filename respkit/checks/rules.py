@@ -48,6 +48,10 @@ class Rule:
     check: Callable[[Any], Hits]
     code: str | None
     status: int
+    when: frozenset[str] = frozenset()
+    """It runs only on a request that has one of these, which keeps the others fast. Empty for every request."""
+    compact: bool = False
+    """Whether it holds for `/responses/compact` too."""
 
     def finding(self, hit: Hit, ceiling: Severity = "error") -> Finding:
         severity = max(hit.severity or self.severity, ceiling, key=get_args(Severity).index)
@@ -66,12 +70,17 @@ def rule(
     hosts: tuple[str, ...] = OPENAI,
     code: str | None = None,
     status: int = 400,
+    when: str = "",
+    compact: bool = False,
 ) -> Callable[[Callable[[Any], Hits]], Rule]:
-    """Make a rule of a function. Its name and docstring are the rule's."""
+    """Make a rule of a function. Its name and docstring are the rule's.
+
+    `when` lists, between spaces, request fields, types of item or tool, and the other words of `Context.topics`.
+    """
 
     def make(check: Callable[[Any], Hits]) -> Rule:
         name, about = check.__name__.replace("_", "-"), " ".join((check.__doc__ or "").split())
-        return Rule(name, about, severity, fix, evidence, hosts, check, code, status)
+        return Rule(name, about, severity, fix, evidence, hosts, check, code, status, frozenset(when.split()), compact)
 
     return make
 

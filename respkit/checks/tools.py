@@ -1,138 +1,101 @@
-"""Rules on tools and on JSON schemas."""
-
-import re
-from collections.abc import Callable, Iterator
-from functools import lru_cache, wraps
-from typing import Any, NamedTuple
+"""Rules on which tools a request offers together, and which it forces."""
 
 from respkit.checks.context import Context
-from respkit.checks.rules import Hit, Hits, rule
-from respkit.protocol.values import Json, as_dict, as_list, as_str, dicts, loads
+from respkit.checks.offer import DECLARING, Declared, tools_of_item
+from respkit.checks.rules import Hit, Hits, Severity, rule
+from respkit.protocol.grammar import kind_of
+from respkit.protocol.values import Json, as_dict, as_str, dicts
 
-_NAME = re.compile(r"[a-zA-Z0-9_-]+")
-
-
-class _Schema(NamedTuple):
-    path: str
-    title: str
-    root: Json
-    strict: Any
+_NOT_WITH_GIF = ("partial_images", "input_image_mask")
 
 
-def _each_schema(check: Callable[[_Schema], Hits]) -> Callable[[Context], Hits]:
-    """An agent sends the same schemas in each request, so they are walked once."""
-
-    @lru_cache(32)
-    def hits(declared: bytes) -> list[Hit]:
-        return [hit for schema in _schemas(*loads(declared)) for hit in check(schema)]
-
-    return wraps(check)(lambda ctx: iter(hits(ctx.declared)))
+def _declared_earlier(ctx: Context) -> list[Declared]:
+    return [each for item in ctx.chain.items if kind_of(item) in DECLARING for each in tools_of_item(item, "")]
 
 
-def _schemas(tools: Any, text: Any) -> Iterator[_Schema]:
-    for index, tool in enumerate(dicts(tools)):
-        if tool.get("type") == "function" and (root := as_dict(tool.get("parameters"))):
-            yield _Schema(f"tools[{index}].parameters", f"function '{tool.get('name')}'", root, tool.get("strict"))
-    form = as_dict(as_dict(text).get("format"))
-    if root := as_dict(form.get("schema")):
-        yield _Schema("text.format.schema", f"response_format '{form.get('name')}'", root, form.get("strict"))
+def _sees_all_tools(ctx: Context) -> bool:
+    """A stored prompt, an Azure agent or a history on the server can bring tools of its own."""
+    return bool(ctx.model) and ctx.chain.whole and not any(map(ctx.body.get, ("prompt", "agent", "agent_reference")))
 
 
-def _nodes(node: Any, place: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Json]]:
-    if not isinstance(node, dict):
-        return
-    yield place, node
-    for key, value in node.items():
-        if key in ("properties", "$defs", "definitions"):
-            for name, child in as_dict(value).items():
-                yield from _nodes(child, (*place, key, name))
-        elif key == "anyOf":
-            for index, child in enumerate(as_list(value)):
-                yield from _nodes(child, (*place, key, str(index)))
-        elif key == "items":
-            yield from _nodes(value, (*place, key))
+def _family(tool: Json) -> str:
+    """`web_search_preview` forces `web_search`, and the three names of the computer tool force each other."""
+    name = as_str(tool.get("type"))
+    return next((start for start in ("web_search", "computer") if name.startswith(start)), name)
 
 
-def _optional(node: Json) -> list[str]:
-    required = set(map(as_str, as_list(node.get("required"))))
-    return [name for name in as_dict(node.get("properties")) if name not in required]
+def _is_offered(choice: Json, tools: list[Declared]) -> bool:
+    for _, tool, namespace in tools:
+        if choice.get("type") in ("function", "custom"):
+            if "name" in tool and choice.get("name") in (tool["name"], f"{namespace}.{tool['name']}"):
+                return True
+        elif _family(choice) == _family(tool) and choice.get("server_label") == tool.get("server_label"):
+            return True
+    return False
 
 
-@rule(
-    "error",
-    "Put `name` and `parameters` on the tool itself, not under `function`.",
-    code="missing_required_parameter",
-)
-def tool_name(ctx: Context) -> Hits:
-    """A function tool has no name, as in Chat Completions' nested shape, or has one that is not allowed."""
-    for path, tool in ctx.tools:
-        name = tool.get("name")
-        if tool.get("type") == "function" and not name:
-            yield Hit(f"{path}.name", f"Missing required parameter: '{path}.name'.")
-        elif tool.get("type") == "function" and not _NAME.fullmatch(as_str(name)):
-            yield Hit(f"{path}.name", f"Invalid '{path}.name': it takes only letters, digits, _ and -.")
-
-
-@rule("error", "Force only a function that is in `tools`.", "API reference")
+@rule("error", "Force only a tool that the request offers.", "API reference", when="tool_choice")
 def tool_choice_unknown(ctx: Context) -> Hits:
-    """`tool_choice` names a function that the request does not offer."""
+    """`tool_choice` names a tool that neither the request nor its history offers."""
     choice = as_dict(ctx.body.get("tool_choice"))
-    offered = [tool.get("name") for _, tool in ctx.tools]
-    # Tools can also come from a stored prompt, a namespace, a search or the input.
-    elsewhere = ctx.body.get("prompt") or ctx.of("additional_tools") or ctx.of("tool_search_output")
-    plain = all(tool.get("type") == "function" for _, tool in ctx.tools)
-    if choice.get("type") == "function" and choice.get("name") not in offered and plain and not elsewhere:
-        yield Hit("tool_choice", f"Tool choice '{choice.get('name')}' not found in 'tools' parameter.")
+    for chosen in dicts(choice.get("tools")) if choice.get("type") == "allowed_tools" else [choice]:
+        if not chosen.get("type") or _is_offered(chosen, ctx.offer.tools):
+            continue
+        if _sees_all_tools(ctx) and not _is_offered(chosen, _declared_earlier(ctx)):
+            name = chosen.get("name") or chosen.get("server_label") or chosen["type"]
+            # A search or an MCP server can bring a function that the request does not show.
+            certain = ctx.offer.features.isdisjoint(("tool_search", "mcp"))
+            message = f"Tool choice '{name}' not found in 'tools' parameter."
+            yield Hit("tool_choice", message, None if certain else "warning")
+
+
+@rule("error", "Offer `tool_search` together with tools that have `defer_loading`.", when="defer_loading tool_search")
+def deferred_tools(ctx: Context) -> Hits:
+    """A tool is deferred with no `tool_search` to find it, or a hosted search has no deferred tool to find."""
+    features = ctx.offer.features
+    if {"defer_loading", "tool_search"} <= features or not _sees_all_tools(ctx):
+        return
+    level: Severity | None = "warning" if _declared_earlier(ctx) or ctx.of_any(DECLARING) else None
+    for path, tool in ctx.tools:
+        if not path.startswith("tools"):
+            continue
+        if tool.get("defer_loading") is True:
+            message = "Invalid Value: 'tools.defer_loading'. Deferred tools require tools.tool_search."
+            yield Hit(f"{path}.defer_loading", message, level)
+            return
+        if tool.get("type") == "tool_search" and tool.get("execution") != "client":
+            message = "Invalid Value: 'tools.tool_search'. tools.tool_search requires at least one deferred tool."
+            yield Hit(path, message, level)
 
 
 @rule(
     "error",
-    "Require every property (let optional ones be null) and set `additionalProperties: false` on each object.",
-    "recorded",
-    code="invalid_function_parameters",
+    "Change one of the two settings.",
+    "the SDK's descriptions",
+    when="image_generation tool_search video_read",
+    code="invalid_value",
 )
-@_each_schema
-def strict_schema(schema: _Schema) -> Hits:
-    """A strict schema has an optional property, or an object that allows others."""
-    for place, node in _nodes(schema.root) if schema.strict else ():
-        start = f"Invalid schema for {schema.title}: In context={place},"
-        if missing := _optional(node):
-            yield Hit(
-                schema.path,
-                f"{start} 'required' is required to be supplied and to be an array including every key in "
-                f"properties. Missing '{missing[0]}'.",
-            )
-        elif node.get("type") == "object" and node.get("additionalProperties") is not False:
-            yield Hit(schema.path, f"{start} 'additionalProperties' is required to be supplied and to be false.")
+def tool_settings_conflict(ctx: Context) -> Hits:
+    """One setting of a tool rules out or needs another, such as GIF frames with another output format."""
+    for path, tool in ctx.tools:
+        if tool.get("type") == "image_generation":
+            yield from _image_conflicts(path, tool)
+        elif tool.get("type") == "tool_search" and tool.get("execution") == "client" and not tool.get("description"):
+            yield Hit(f"{path}.description", "A tool search that the client runs needs a description.")
+    readers = [tool.get("execution") for _, tool in ctx.tools if tool.get("type") == "video_read"]
+    for path, _, part in ctx.parts:
+        if readers and part.get("type") == "input_video_reference" and part.get("execution") not in readers:
+            # Only a new reference must agree with the tool.
+            yield Hit(f"{path}.execution", "It differs from the `execution` of the video_read tool.", "warning")
 
 
-@rule(
-    "error",
-    "Make the root a plain object, and give each array its `items`.",
-    code="invalid_function_parameters",
-)
-@_each_schema
-def schema_shape(schema: _Schema) -> Hits:
-    """A schema's root is no plain object, or an array has no `items`. Certain only for strict schemas."""
-    start, root = f"Invalid schema for {schema.title}:", schema.root
-    problems = [
-        f"In context={place}, array schema missing items."
-        for place, node in _nodes(root)
-        if node.get("type") == "array" and "items" not in node
-    ]
-    if root.get("type", "object") != "object" or root.keys() & {"oneOf", "anyOf", "allOf", "enum", "not"}:
-        problems += [
-            "schema must have type 'object' and not have 'oneOf'/'anyOf'/'allOf'/'enum'/'not' at the top level."
-        ]
-    for problem in problems:
-        yield Hit(schema.path, f"{start} {problem}", None if schema.strict else "warning")
-    if root.get("type") == "object" and "properties" not in root:
-        yield Hit(schema.path, f"{start} In context=(), object schema missing properties.", "warning")
-
-
-@rule("warning", "Set `strict: false`, or `strict: true` with optional values as nullable.")
-@_each_schema
-def strict_unset(schema: _Schema) -> Hits:
-    """A tool with optional arguments leaves `strict` out. The API then makes it strict, and the model fills them in."""
-    if schema.strict is None and schema.path.startswith("tools") and (optional := _optional(schema.root)):
-        yield Hit(schema.path, f'The model will fill the optional `{optional[0]}` with "", 0 or false.')
+def _image_conflicts(path: str, tool: Json) -> Hits:
+    form = tool.get("output_format")
+    for key, needed in (("frame_count", "gif"), ("frame_duration_ms", "gif"), ("svg", "svg")):
+        if tool.get(key) is not None and form != needed:
+            yield Hit(f"{path}.{key}", f"`{key}` requires `output_format` to be `{needed}`.")
+    for key in _NOT_WITH_GIF:
+        if form == "gif" and tool.get(key):
+            yield Hit(f"{path}.{key}", f"GIF output does not support `{key}`.")
+    if form == "jpeg" and tool.get("background") == "transparent":
+        yield Hit(f"{path}.background", "A transparent background needs `png` or `webp` output.")
