@@ -1,17 +1,16 @@
 """The client's logic, written once. It awaits only its `IO`, so the sync client can run it without a loop."""
 
 import inspect
-import os
-import random
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import httpx
 
 from respkit.client import tools
+from respkit.client.endpoint import Endpoint
 from respkit.client.history import Conversation, History, ToolResult, User
 from respkit.client.request import build_request
+from respkit.client.retries import asked_delay, delay_before, worth_retrying
 from respkit.protocol import (
     Delta,
     FunctionCall,
@@ -24,14 +23,11 @@ from respkit.protocol import (
     Turn,
 )
 from respkit.protocol.errors import read_error
-from respkit.protocol.grammar import UNFINISHED
-from respkit.protocol.models import KEY_VARIABLE, OPENAI_URL, is_loopback, key_header, origin_of
+from respkit.protocol.grammar import UNFINISHED, call_key, open_calls
 from respkit.protocol.values import Json, as_dict, try_loads
 
 Listener = Callable[[Delta], object]
 
-# A server that asks for a longer wait gets no retry: the caller should decide.
-_MAX_DELAY = 120
 _MAX_POLL_INTERVAL = 2.0
 
 
@@ -46,35 +42,16 @@ class IO(Protocol):
         """The value of an awaitable that a tool or a listener returned."""
 
 
-class _Unavailable(ProviderError):
-    """No response began, so another try repeats nothing."""
+class _Failure(NamedTuple):
+    error: ProviderError
+    retry: bool
 
 
 class Core:
-    def __init__(
-        self,
-        io: IO,
-        model: Model | str,
-        base_url: str | None,
-        api_key: str | None,
-        timeout: float,
-        retries: int,
-    ) -> None:
-        self.io, self.model, self.retries = io, model, retries
+    def __init__(self, io: IO, model: Model | str, endpoint: Endpoint, timeout: float, retries: int) -> None:
+        self.io, self.model, self.endpoint, self.retries = io, model, endpoint, retries
         self.timeout = httpx.Timeout(timeout).as_dict()
-        self.url = httpx.URL(base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL)
-        self.origin = origin_of(str(self.url))
-        azure = self.origin == "azure"
-        if azure and self.url.path == "/":
-            self.url = self.url.copy_with(path="/openai/v1")
-        variable = KEY_VARIABLE["azure" if azure else "openai"]
-        key = (api_key or os.environ.get(variable, "")).strip()
-        if not key and not is_loopback(self.url.host):
-            raise ValueError(f"There is no API key. Set {variable} or pass `api_key`.")
-        if not (key.isascii() and key.isprintable()):
-            raise ValueError(f"The API key has a character that no header can hold. Check {variable}.")
-        self._key = key
-        self._headers = key_header(self.origin, key)
+        self.origin = endpoint.origin
 
     async def respond(self, history: History | str, listener: Listener | None, options: Json) -> Turn:
         options = {"stream": not options.get("background")} | options
@@ -104,14 +81,16 @@ class Core:
             entries.append(turn)
             calls = {call.call_id: call for call in turn.function_calls if call.output is None}
             entries += [ToolResult(key, await self._answer(call, turn, functions)) for key, call in calls.items()]
+            if left := [call for call in open_calls(turn.items) if call["type"] != "function_call"]:
+                names = ", ".join(f"{call['type']} {call_key(call)}" for call in left)
+                advice = "Add a ToolResult for each to this error's `history`, and run that."
+                raise _stopped(f"The loop runs only functions, and cannot answer: {names}. {advice}", entries)
             if not calls or turn.stop_reason is not StopReason.tool_use:
                 return entries
             if options.get("tool_choice") not in (None, "auto"):
                 # A forced call would be forced again for ever.
                 options = options | {"tool_choice": "auto"}
-        stopped = ProviderError(f"The model was still calling tools after {turns} turns. Raise `max_turns`.")
-        stopped.history = entries
-        raise stopped
+        raise _stopped(f"The model was still calling tools after {turns} turns. Raise `max_turns`.", entries)
 
     async def _answer(self, call: FunctionCall, turn: Turn, functions: dict[str, Callable[..., Any]]) -> Any:
         if call.partial or turn.stop_reason is not StopReason.tool_use:
@@ -121,7 +100,7 @@ class Core:
         try:
             result = tools.call(functions[call.name], call.arguments)
         except Exception as error:
-            return _failure(error)
+            return _error_text(error)
         if inspect.isawaitable(result):
             result = await self.io.settle(_guarded(result))
         return tools.as_output(result)
@@ -137,31 +116,44 @@ class Core:
     async def _retrying(
         self, method: str, path: str, body: Json | None, listener: Listener | None, polling: bool = False
     ) -> Turn:
-        url = self.url.copy_with(path=f"{self.url.path.rstrip('/')}/responses{path}")
+        url, headers = self.endpoint.url(path), self.endpoint.headers(body)
         attempt = 0
         while True:
-            request = httpx.Request(method, url, json=body, headers=self._headers, extensions={"timeout": self.timeout})
-            try:
-                return await self._once(request, listener, polling)
-            except ProviderError as error:
-                if len(self._key) >= 8:
-                    error.args = (str(error).replace(self._key, "REDACTED"),)
-                    error.turn.error_message = str(error)
-                backoff = min(0.5 * 2**attempt, 30) * random.uniform(0.75, 1)
-                delay = backoff if error.retry_after is None else error.retry_after
-                if not isinstance(error, RateLimited | _Unavailable) or attempt >= self.retries or delay > _MAX_DELAY:
-                    raise
-                if error.turn.items:
-                    await self._tell(listener, [Delta("reset", "", 0)])
-            await self.io.sleep(max(delay, 0))
+            request = httpx.Request(method, url, json=body, headers=headers, extensions={"timeout": self.timeout})
+            outcome = await self._once(request, listener, polling)
+            if isinstance(outcome, Turn):
+                return outcome
+            error = outcome.error
+            if (hidden := self.endpoint.hide_key(str(error))) != str(error):
+                error.args = (hidden,)
+                error.turn.error_message = hidden
+            delay = delay_before(attempt, error.retry_after)
+            if not outcome.retry or attempt >= self.retries or delay is None:
+                raise error
+            if error.turn.items:
+                await self._tell(listener, [Delta("reset", "", 0)])
+            await self.io.sleep(delay)
             attempt += 1
 
-    async def _once(self, request: httpx.Request, listener: Listener | None, polling: bool) -> Turn:
+    async def _once(self, request: httpx.Request, listener: Listener | None, polling: bool) -> Turn | _Failure:
         try:
             response = await self.io.send(request)
-        except httpx.TransportError as error:
-            kind = _Unavailable if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout) else StreamEnded
-            raise kind(f"No answer from {request.url.host}: {type(error).__name__}: {error}") from error
+        except httpx.TransportError as cause:
+            kind = ProviderError if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout) else StreamEnded
+            unanswered = kind(f"No answer from {request.url.host}: {type(cause).__name__}: {cause}")
+            unanswered.__cause__ = cause
+            return _Failure(unanswered, retry=True)
+        try:
+            return await self._read(response, listener, polling)
+        except ProviderError as error:
+            if response.is_success:
+                # The headers came before the failure, so they say nothing of it.
+                return _Failure(error, isinstance(error, RateLimited))
+            if (asked := asked_delay(response.headers)) is not None:
+                error.retry_after = asked
+            return _Failure(error, worth_retrying(response.status_code, response.headers, error))
+
+    async def _read(self, response: httpx.Response, listener: Listener | None, polling: bool) -> Turn:
         parser = Parser(origin=self.origin)
         read = self.io.reader(response)
         whole: list[bytes] = []
@@ -178,7 +170,8 @@ class Core:
             await self.io.close(response)
         body = as_dict(try_loads(b"".join(whole)))
         if not response.is_success:
-            raise _http_error(response, body, Turn(origin=self.origin, status="failed"))
+            status = response.status_code
+            raise read_error(body or {"message": f"HTTP {status}"}, Turn(origin=self.origin, status="failed"), status)
         if body.get("status") in UNFINISHED:
             # While polling, the output is built only once, at the end.
             return Turn(id=body.get("id", ""), status=body["status"])
@@ -202,7 +195,13 @@ def _entries(history: History | str) -> Conversation:
     return Conversation([User(history)] if isinstance(history, str) else history)
 
 
-def _failure(error: Exception) -> str:
+def _stopped(message: str, entries: Conversation) -> ProviderError:
+    error = ProviderError(message)
+    error.history = entries
+    return error
+
+
+def _error_text(error: Exception) -> str:
     return f"Error: {type(error).__name__}: {error}"
 
 
@@ -210,14 +209,4 @@ async def _guarded(pending: Any) -> Any:
     try:
         return await pending
     except Exception as error:
-        return _failure(error)
-
-
-def _http_error(response: httpx.Response, body: Json, turn: Turn) -> ProviderError:
-    error = read_error(body or {"message": f"HTTP {response.status_code}"}, turn, response.status_code)
-    if response.status_code >= 500 and type(error) is ProviderError:
-        error = _Unavailable(str(error), turn, error.code, error.retry_after)
-    for name, per_second in (("retry-after", 1), ("retry-after-ms", 1000)):
-        with suppress(KeyError, ValueError):
-            error.retry_after = float(response.headers[name]) / per_second
-    return error
+        return _error_text(error)

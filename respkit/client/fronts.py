@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import anyio
 import httpx
 
 from respkit.client.core import Core, Listener
+from respkit.client.endpoint import Endpoint
 from respkit.client.history import Conversation, History
 from respkit.client.tools import Tool
 from respkit.protocol import Model, Turn
@@ -82,12 +83,16 @@ class _Front:
         *,
         base_url: str | None = None,
         api_key: str | None = None,
+        organization: str | None = None,
+        project: str | None = None,
+        headers: Mapping[str, str] | None = None,
         timeout: float = 300,
         max_retries: int = 4,
     ) -> None:
         """`timeout` is the longest silence, in seconds, before a request counts as stalled."""
+        endpoint = Endpoint(base_url, api_key, organization, project, headers or {})
         self._io = type(self)._make_io()
-        self._core = Core(self._io, model, base_url, api_key, timeout, max_retries)
+        self._core = Core(self._io, model, endpoint, timeout, max_retries)
 
 
 class Client(_Front):
@@ -106,7 +111,7 @@ class Client(_Front):
         max_turns: int = 20,
         **options: Any,
     ) -> Conversation:
-        """The tool loop. Returns the whole history, in which each call has its result."""
+        """The tool loop. Returns the whole history, in which each call has its result, or raises."""
         return _now(self._core.run(history, tools, listener, max_turns, options))
 
     def retrieve(self, response_id: str, *, wait: bool = True) -> Turn:

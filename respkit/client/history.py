@@ -15,9 +15,16 @@ class User(msgspec.Struct, tag="user"):
     content: Content
 
 
-class ToolResult(msgspec.Struct, tag="tool_result"):
+class ToolResult(msgspec.Struct, tag="tool_result", omit_defaults=True):
+    """The answer to a call of any kind. The builder makes of it the item that this kind needs."""
+
     call_id: str
-    output: Content
+    """For an MCP approval request, its `id`."""
+    output: Content | Json | bool
+    failed: bool = False
+    """For a patch or a shell command, whose outputs have a status."""
+    fields: Json = {}
+    """Further fields of the item, such as `acknowledged_safety_checks`."""
 
 
 Entry = User | Turn | ToolResult

@@ -1,9 +1,10 @@
 """What turns cost, in US dollars."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from respkit.protocol import Turn
+from respkit.protocol.values import Json, as_dict, as_str
 
 
 @dataclass(frozen=True)
@@ -11,6 +12,7 @@ class Rates:
     """Dollars for a million tokens. Cached tokens cost the `input` rate unless they have their own.
 
     `above` is a prompt size, with the rates for the whole of any turn whose prompt is larger.
+    The rest are dollars for one use of a hosted tool, and OpenAI's list prices unless they are given.
     """
 
     input: float
@@ -18,18 +20,73 @@ class Rates:
     cache_read: float | None = None
     cache_write: float | None = None
     above: "tuple[int, Rates] | None" = None
+    _: KW_ONLY
+    web_search: float = 0.01
+    file_search: float = 0.0025
+    container: float = 0.03
+    image: float | None = None
+    """Without it, an image costs what its model lists for its tokens."""
 
 
 def cost(turns: Turn | Iterable[object], rates: Rates | None = None) -> float | None:
-    """The cost of a turn or of a whole history. None if a model's price is not listed."""
-    costs = [_cost(each, rates) for each in ([turns] if isinstance(turns, Turn) else turns) if isinstance(each, Turn)]
+    """The cost of a turn or of a whole history, with the fees of hosted tools. None if a price is not known."""
+    priced = [each for each in ([turns] if isinstance(turns, Turn) else turns) if isinstance(each, Turn)]
+    fees = rates or Rates(0, 0)
+    # A container is paid for once, however many turns use it.
+    containers = {_container(item) for turn in priced for item in turn.items} - {""}
+    costs: list[float | None] = [len(containers) * fees.container]
+    for turn in priced:
+        costs += [_tokens(turn, rates), _searches(turn, fees), _images(turn, fees)]
     return None if None in costs else sum(each or 0.0 for each in costs)
 
 
-def _cost(turn: Turn, rates: Rates | None) -> float | None:
+def _container(item: Json) -> str:
+    return as_str(item.get("container_id") or as_dict(item.get("environment")).get("container_id"))
+
+
+def _finished(turn: Turn, kind: str) -> list[Json]:
+    return [item for item in turn.items if item.get("type") == kind and item.get("status") != "failed"]
+
+
+def _searches(turn: Turn, fees: Rates) -> float:
+    if turn.tool_usage:
+        searches = turn.tool_usage.web_searches
+    else:
+        # Opening a page and looking in it are free.
+        actions = [as_dict(item.get("action")).get("type", "search") for item in _finished(turn, "web_search_call")]
+        searches = actions.count("search")
+    return searches * fees.web_search + len(_finished(turn, "file_search_call")) * fees.file_search
+
+
+def _images(turn: Turn, fees: Rates) -> float | None:
+    count = len(_finished(turn, "image_generation_call"))
+    if not count or fees.image is not None:
+        return count * (fees.image or 0)
+    usage = turn.tool_usage
+    if not usage or not usage.image_model:
+        return None
+    return _listed(
+        usage.image_model,
+        "openai",
+        input_tokens=usage.image_prompt,
+        input_image_tokens=usage.image_input,
+        output_tokens=usage.image_output,
+        output_image_tokens=usage.image_output,
+    )
+
+
+def _tokens(turn: Turn, rates: Rates | None) -> float | None:
     usage = turn.usage
     if rates is None:
-        return _listed(turn)
+        return _listed(
+            turn.model,
+            "azure" if turn.origin == "azure" else "openai",
+            turn.service_tier,
+            input_tokens=usage.prompt,
+            output_tokens=usage.output,
+            cache_read_tokens=usage.cache_read,
+            cache_write_tokens=usage.cache_write,
+        )
     while rates.above and usage.prompt > rates.above[0]:
         rates = rates.above[1]
     read, write = (rates.input if rate is None else rate for rate in (rates.cache_read, rates.cache_write))
@@ -37,23 +94,15 @@ def _cost(turn: Turn, rates: Rates | None) -> float | None:
     return (prompt + usage.output * rates.output) / 1e6
 
 
-def _listed(turn: Turn) -> float | None:
+def _listed(model: str, provider: str, tier: str = "", **tokens: int) -> float | None:
     try:
         import genai_prices
     except ImportError:
         raise ImportError("Listed prices need the `prices` extra of respkit. Install it, or pass `rates`.") from None
-    usage = genai_prices.Usage(
-        input_tokens=turn.usage.prompt,
-        output_tokens=turn.usage.output,
-        cache_read_tokens=turn.usage.cache_read,
-        cache_write_tokens=turn.usage.cache_write,
-    )
+    context = {"service_tier": tier} if tier else None
     try:
         price = genai_prices.calc_price(
-            usage,
-            turn.model,
-            provider_id="azure" if turn.origin == "azure" else "openai",
-            price_context={"service_tier": turn.service_tier} if turn.service_tier else None,
+            genai_prices.Usage(**tokens), model, provider_id=provider, price_context=context
         )
     except LookupError:
         return None

@@ -5,22 +5,16 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from respkit.client.history import Content, History, ToolResult, User
+from respkit.client.history import History, ToolResult, User
+from respkit.client.outputs import content_parts, output_item
+from respkit.client.replay import replay
 from respkit.client.tools import Tool, describe
 from respkit.protocol import Model, Turn
-from respkit.protocol.grammar import ANSWERS, ID_PREFIXES, kind_of, parts_of
+from respkit.protocol.grammar import ANSWERS, call_key, kind_of
 from respkit.protocol.models import EFFORTS, ENCRYPTED_REASONING, MAX_KEY_LENGTH, refuses_sampling
-from respkit.protocol.values import Json, as_list, as_str, clone
+from respkit.protocol.values import Json, clone
 
 _NEVER_SENT = ("anthropic", "bedrock", "unknown")
-# The API wants an id on these, and with the id the reasoning that led to them.
-_HOSTED = (
-    "web_search_call",
-    "file_search_call",
-    "code_interpreter_call",
-    "image_generation_call",
-    "mcp_call",
-)
 # Only the first in a process gets a warning.
 _capped: list[str] = []
 
@@ -46,7 +40,8 @@ def build_request(
     if temperature is not None and refuses_sampling(model.id, effort):
         raise ValueError(f"{model.id} refuses `temperature` while it reasons. Leave it out.")
     replays = model.encrypted_reasoning and bool(model.reasoning or effort)
-    body: Json = {"model": model.id, "input": list(_input(history, origin if replays else None))}
+    items = _input(history, origin, replays, stored=fields.get("store") is not False)
+    body: Json = {"model": model.id, "input": list(items)}
     reasoning = {key: value for key, value in (("effort", effort), ("summary", summary)) if value}
     if text_format:
         fields["text"] = fields.get("text", {}) | {"format": text_format}
@@ -84,53 +79,16 @@ def _cache_key(key: str | None, instructions: str | None) -> str | None:
     return f"rk-{hashlib.sha256(source.encode()).hexdigest()[:32]}" if source else None
 
 
-def _input(history: History, origin: str | None) -> Iterator[Json]:
-    calls: dict[str, str] = {}
+def _input(history: History, origin: str, encrypted: bool, stored: bool) -> Iterator[Json]:
+    calls: dict[str, Json] = {}
     for entry in history:
         if isinstance(entry, User):
-            yield {"role": "user", "content": _content(entry.content)}
+            yield {"role": "user", "content": content_parts(entry.content)}
         elif isinstance(entry, ToolResult):
-            kind = ANSWERS.get(calls.get(entry.call_id, ""), "function_call_output")
-            yield {"type": kind, "call_id": entry.call_id, "output": _content(entry.output)}
+            yield output_item(entry, calls.get(entry.call_id, {}))
         elif isinstance(entry, Turn):
-            calls |= {as_str(item.get("call_id")): kind_of(item) for item in entry.items}
-            known = bool(origin) and not any(name in entry.origin for name in _NEVER_SENT)
-            yield from _turn(entry.items, replay=known and entry.origin == origin)
+            calls |= {call_key(item): item for item in entry.items if kind_of(item) in ANSWERS}
+            same_api = bool(origin) and entry.origin == origin and not any(name in origin for name in _NEVER_SENT)
+            yield from replay(entry.items, same_api=same_api, encrypted=encrypted, stored=stored)
         else:
             raise TypeError(f"A history holds User, Turn and ToolResult, not {type(entry).__name__}.")
-
-
-def _content(content: Content) -> Any:
-    if isinstance(content, str):
-        return content
-    return [{"type": "input_text", "text": part} if isinstance(part, str) else part for part in content]
-
-
-def _turn(items: list[Json], replay: bool) -> Iterator[Json]:
-    last_output = max((i for i, item in enumerate(items) if kind_of(item) != "reasoning"), default=-1)
-    reasoned = paired = False
-    for item in items[: last_output + 1]:
-        kind = kind_of(item)
-        if kind == "reasoning":
-            reasoned, paired = True, replay and bool(item.get("encrypted_content"))
-            if paired:
-                marks = {key: item[key] for key in ("id", "encrypted_content") if item.get(key)}
-                yield {"type": kind, "summary": as_list(item.get("summary")), **marks}
-        elif kind in ID_PREFIXES:
-            yield _known(item, kind, paired)
-        elif paired or not reasoned:
-            yield item
-        elif kind not in _HOSTED:
-            yield {key: value for key, value in item.items() if key != "id"}
-
-
-def _known(item: Json, kind: str, paired: bool) -> Json:
-    keys = ["call_id", "name", "namespace", "phase", "caller", *(["id"] if paired else [])]
-    sent = {"type": kind} | {key: item[key] for key in keys if item.get(key)}
-    if kind != "message":
-        field = "arguments" if kind == "function_call" else "input"
-        return {"call_id": item.get("id")} | sent | {field: item.get(field) or ""}
-    role = item.get("role") or "assistant"
-    parts = [{key: value for key, value in part.items() if key != "logprobs"} for part in parts_of(item)]
-    status = {"status": item.get("status") or "completed"} if "id" in sent else {}
-    return sent | {"role": role, "content": parts} | status

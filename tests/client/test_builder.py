@@ -3,10 +3,12 @@ import sys
 from itertools import pairwise
 
 import pytest
+from calls import CLIENT_CALLS, issue, result_for
 from helpers import exchange
 from syrupy.extensions.json import JSONSnapshotExtension
 
 from respkit import Model, ToolResult, Turn, User, build_request, check_request, dump_history, load_history
+from respkit.protocol.grammar import open_calls
 from respkit.protocol.models import origin_of
 from respkit.script import call, reasoning, text
 
@@ -178,21 +180,97 @@ def test_our_continuation_of_each_corpus_conversation_has_an_accepted_shape(conv
     for row in (row for rows in conversations for row in rows if row["expect"] and row["exchange"].turn.reasoning):
         made: Turn = row["exchange"].turn
         model = Model((row["request"] or {}).get("model") or made.model, encrypted_reasoning=True)
-        results = [
-            ToolResult(item["call_id"], "ok")
-            for item in made.items
-            if item["type"] in ("function_call", "custom_tool_call")
-        ]
+        results = [result_for(item) for item in open_calls(made.items)]
         body = build_request(model, [User("Hi"), made, *results, User("Go on")], origin=origin_of(row["url"]))
         body |= {"store": False} if row["host"] == "chatgpt-codex" else {}
         for item, following in pairwise(body["input"]):
             if item.get("type") == "reasoning":
                 # With its blob, and before the issued item that it led to, under that item's id.
                 position = [each.get("id") for each in made.items].index(item["id"])
-                assert item["encrypted_content"] == made.items[position]["encrypted_content"]
+                assert item.get("encrypted_content") == (made.items[position].get("encrypted_content") or None)
                 assert following.get("id") == made.items[position + 1].get("id"), row["source"]
         findings = check_request(body, url=row["url"], history=[({"model": model.id}, made)])
         assert [finding for finding in findings if finding.severity == "error"] == [], row["source"]
         built += 1
     print(built)
     assert built > 400
+
+
+def test_a_history_that_version_0_1_0_wrote_still_loads():
+    written = (
+        '[{"type":"user","content":"Hi"},{"type":"turn","items":[{"type":"function_call","id":"fc_1",'
+        '"call_id":"call_1","name":"f","arguments":"{}"}],"usage":{"input":5,"output":2,"cache_read":0,'
+        '"cache_write":0,"reasoning":0},"stop_reason":"tool_use","error_message":null,"origin":"openai",'
+        '"id":"resp_1","model":"gpt-5","status":"completed","service_tier":"","sightings":[{"index":0,'
+        '"event":"added","id":"fc_0","blob":""}]},{"type":"tool_result","call_id":"call_1","output":["ok"]}]'
+    )
+    user, made, result = load_history(written)
+    assert (user, made.usage.input, result) == (User("Hi"), 5, ToolResult("call_1", ["ok"]))
+    assert shape(build_request(MODEL, [user, made, result])) == ["user", "function_call", "function_call_output"]
+
+
+@pytest.mark.parametrize("kind", CLIENT_CALLS)
+def test_a_result_of_each_kind_saves_and_loads(kind):
+    result = result_for(issue(kind, 1))
+    assert load_history(dump_history([result])) == [result]
+
+
+def answer_to(kind, output, **more):
+    made = issue(kind, 1)
+    return build_request(MODEL, [Turn([made]), ToolResult(result_for(made).call_id, output, **more)])["input"][-1]
+
+
+def test_each_output_has_the_form_of_its_kind():
+    assert answer_to("mcp_approval_request", False) == {
+        "type": "mcp_approval_response",
+        "approval_request_id": "mcpr_1",
+        "approve": False,
+    }
+    assert answer_to("apply_patch_call", "No such file.", failed=True)["status"] == "failed"
+    failed = answer_to("shell_call", "No such file.", failed=True)
+    assert failed["output"] == [{"stdout": "", "stderr": "No such file.", "outcome": {"type": "exit", "exit_code": 1}}]
+    assert failed["max_output_length"] == 99
+    assert answer_to("computer_call", [IMAGE])["output"] == IMAGE | {"type": "computer_screenshot"}
+
+
+def test_a_safety_check_is_acknowledged_only_by_the_caller():
+    checks = {"acknowledged_safety_checks": [{"id": "cu_sc_1"}]}
+    assert answer_to("computer_call", IMAGE, fields=checks).items() >= checks.items()
+    assert "acknowledged_safety_checks" not in answer_to("computer_call", IMAGE)
+
+
+@pytest.mark.parametrize(
+    ("kind", "output"),
+    [("mcp_approval_request", "no"), ("computer_call", "Done."), ("tool_search_call", "f"), ("function_call", True)],
+)
+def test_an_output_of_the_wrong_form_is_a_clear_error(kind, output):
+    with pytest.raises(TypeError, match=f"The output for {kind}"):
+        answer_to(kind, output)
+
+
+def test_a_call_keeps_what_says_who_made_it_and_loses_what_only_the_server_writes():
+    marks = {"async": True, "caller": {"type": "program", "caller_id": "p"}, "agent": {"agent_name": "/root/a"}}
+    made = Turn([issue("function_call", 1) | marks, issue("shell_call", 2) | {"created_by": "x"}])
+    function, shell, output = build_request(MODEL, [made, ToolResult("call_1", "ok")])["input"]
+    assert function.items() >= marks.items()
+    assert (output["caller"], "created_by" in shell) == (marks["caller"], False)
+
+
+def test_a_call_that_needs_its_id_takes_its_reasoning_along():
+    made = turn(reasoning(blob=""), issue("computer_call", 1))
+    assert shape(build_request("computer-use-preview", [made])) == ["reasoning#", "computer_call#"]
+    assert shape(build_request("computer-use-preview", [made], store=False)) == ["computer_call#"]
+
+
+def test_the_call_that_followed_an_approval_is_never_left_out():
+    ran = {"type": "mcp_call", "server_label": "s", "name": "f", "arguments": "{}"}
+    assert shape(build_request("gpt-5", [turn(reasoning(), ran)])) == []
+    assert shape(build_request("gpt-5", [turn(reasoning(), ran | {"approval_request_id": "mcpr_1"})])) == [
+        "reasoning#",
+        "mcp_call#",
+    ]
+
+
+def test_the_ceiling_follows_from_the_models_facts():
+    names = ("gpt-5.1", "gpt-5.4-mini-2026-03-17", "gpt-5.6-sol", "unheard-of")
+    assert [Model(name).ceiling for name in names] == ["high", "xhigh", "max", "high"]

@@ -1,8 +1,11 @@
 import asyncio
 import inspect
+import json
 import time
+from email.utils import formatdate
 
 import pytest
+from calls import CLIENT_CALLS, issue, result_for
 from helpers import closed_port, fixed
 
 from respkit import (
@@ -19,6 +22,7 @@ from respkit import (
     Usage,
     User,
     cost,
+    parse,
 )
 from respkit.script import answer, build, call, error, reasoning
 
@@ -197,3 +201,97 @@ def test_listed_prices(model):
     assert price(cache_read=272_001, output=1000) - price(cache_read=272_001) > 1.2 * price(output=1000)
     assert cost(Turn(usage=Usage(1000), model=model, service_tier="flex")) < price(input=1000)
     assert cost([Turn(model=model), Turn(model="unlisted")]) is None
+
+
+@pytest.mark.parametrize("kind", sorted(CLIENT_CALLS.keys() - {"function_call"}))
+def test_a_call_that_the_loop_cannot_run_is_raised_and_can_be_answered(upstream, kind):
+    other = issue(kind, 1)
+    upstream.script(answer(call("get_weather", city="Paris"), other), answer("Done"))
+    with Client(MODEL, base_url=upstream.url) as client:
+        with pytest.raises(ProviderError, match=f"cannot answer: {kind}") as caught:
+            client.run("Go", [get_weather])
+        assert caught.value.history[-1].output == "21 C in Paris"
+        assert client.run([*caught.value.history, result_for(other)], [get_weather]).answer == "Done"
+
+
+@pytest.mark.parametrize(
+    ("status", "advice", "requests"),
+    [(408, "", 2), (409, "", 2), (400, "", 1), (400, "true", 2), (500, "false", 1), (429, "false", 1)],
+)
+def test_the_status_and_the_servers_advice_decide_on_a_retry(use, upstream, status, advice, requests):
+    upstream.script(fixed({"error": {"message": "No."}}, status, x_should_retry=advice, retry_after_ms="1"))
+    with pytest.raises(ProviderError, match="No"):
+        use("respond", "Hi", settings={"max_retries": 1})
+    assert len(upstream.requests) == requests
+
+
+@pytest.mark.parametrize(
+    ("headers", "least", "most"),
+    [
+        (lambda: {"retry_after": formatdate(time.time() + 60, usegmt=True)}, 50, 60),
+        (lambda: {"retry_after": "9", "retry_after_ms": "1500"}, 1.5, 1.5),
+        (lambda: {"retry_after": "nan"}, 0.375, 0.5),
+        (lambda: {"retry_after": "-3"}, 0.375, 0.5),
+    ],
+)
+def test_each_form_of_retry_after(upstream, monkeypatch, headers, least, most):
+    upstream.script(fixed({}, 503, **headers()), answer("Hi"))
+    monkeypatch.setattr(time, "sleep", (slept := []).append)
+    assert Client(MODEL, base_url=upstream.url).respond("Hi").text == "Hi"
+    assert least <= slept[0] <= most
+
+
+def test_too_long_a_delay_is_left_to_the_caller(use, upstream):
+    upstream.script(fixed({}, 429, retry_after="121", x_should_retry="true"))
+    with pytest.raises(RateLimited) as caught:
+        use("respond", "Hi")
+    assert (caught.value.retry_after, len(upstream.requests)) == (121, 1)
+
+
+def test_a_connection_that_closes_before_any_answer_is_retried(upstream, monkeypatch):
+    def hang_up(request, number):
+        raise ConnectionError
+
+    upstream.script(hang_up, answer("Hi"))
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    assert Client(MODEL, base_url=upstream.url).respond("Hi").text == "Hi"
+
+
+def test_it_says_who_is_calling_as_the_sdk_does(use, upstream, monkeypatch):
+    import openai
+
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj_1")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: a:b")
+    openai.OpenAI(base_url=upstream.url, api_key="k").responses.create(model="gpt-5", input="Hi")
+    use("respond", "Hi")
+    use(
+        "respond",
+        "Hi",
+        settings={"project": "proj_2", "headers": {"User-Agent": "mine"}},
+        multi_agent={"enabled": True},
+    )
+    sdk, ours, given = (request.headers for request in upstream.requests)
+    names = ("openai-organization", "openai-project", "x-team")
+    assert [ours[name] for name in names] == [sdk[name] for name in names] == ["org-1", "proj_1", "a:b"]
+    assert ours["user-agent"].startswith("respkit/Python ")
+    assert (given["openai-project"], given["user-agent"]) == ("proj_2", "mine")
+    assert (given["openai-beta"], "openai-beta" in ours) == ("responses_multi_agent=v1", False)
+
+
+def test_the_fees_of_hosted_tools():
+    def used(*items, **fields):
+        return parse(json.dumps({"output": items, **fields}))
+
+    free = Rates(0, 0)
+    search, page = ({"type": "web_search_call", "action": {"type": kind}} for kind in ("search", "open_page"))
+    assert cost(used(search, search, page, {"type": "file_search_call"}), free) == pytest.approx(0.0225)
+    assert cost(used(search, search, tool_usage={"web_search": {"num_requests": 1}}), free) == pytest.approx(0.01)
+    assert cost(used(search), Rates(0, 0, web_search=0.025)) == pytest.approx(0.025)
+    coded = used({"type": "code_interpreter_call", "container_id": "cntr_1"})
+    assert cost([coded, coded], free) == pytest.approx(0.03)
+    image = {"type": "image_generation_call"}
+    assert (cost(used(image), free), cost(used(image), Rates(0, 0, image=0.04))) == (None, 0.04)
+    tools = [{"type": "image_generation", "model": "gpt-image-1"}]
+    drawn = used(image, tools=tools, tool_usage={"image_gen": {"input_tokens": 100, "output_tokens": 1000}})
+    assert cost(drawn, free) == pytest.approx((100 * 5 + 1000 * 40) / 1e6)
