@@ -76,7 +76,22 @@ def nested(levels):
     return OBJECT | {"properties": {"a": nested(levels - 1)}} if levels > 1 else OBJECT
 
 
+def namespace(name):
+    return {"type": "namespace", "name": name, "description": "Tools.", **tool()}
+
+
 EXAMPLES = {
+    "research-tools": Example({"model": "o3-deep-research"}, WEB | {"model": "o3-deep-research"}),
+    "namespace-collides": Example(
+        {"tools": [{"type": "image_generation"}, namespace("image_gen")]},
+        {"tools": [{"type": "image_generation"}, namespace("art")]},
+    ),
+    "namespace-reserved": Example({"tools": [namespace("web")]}, {"tools": [namespace("browser")]}),
+    "image-data": Example(
+        part("user", type="input_image", image_url="data:image/png;base64,"),
+        part("user", type="input_image", image_url="data:image/png;base64,AA=="),
+    ),
+    "response-id-malformed": Example({"previous_response_id": "@results.id"}, PREVIOUS),
     "history-before-compaction": Example(
         items(USER, without(SAID, "id"), COMPACTION, USER), items(COMPACTION, USER), [COMPACTION]
     ),

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from respkit.checks.flaws import Flaw, object_flaws, unknown_value, within
 from respkit.checks.offer import DECLARING, offer_of
 from respkit.checks.rules import Finding, Rule, Severity
-from respkit.protocol.grammar import input_items, kind_of
+from respkit.protocol.grammar import call_key, input_items, kind_of
 from respkit.protocol.models import is_listed, is_loopback, origin_of
 from respkit.protocol.table import ITEMS, SHAPES
 from respkit.protocol.values import Json, as_dict, as_list, as_str
@@ -17,6 +17,7 @@ from respkit.traffic.ledger import Chain, Issued, Ledger
 
 _OPENAI_MODEL = re.compile(r"gpt-\d|o\d|chatgpt-|codex-")
 _ITEM_SHAPES = {kind: SHAPES[f"item.{kind}"] for kind in ITEMS}
+_PAIRED = {name for kind, item in ITEMS.items() if item.answer for name in (kind, item.answer)}
 _PARTS = {"message": "content", "function_call_output": "output", "custom_tool_call_output": "output"}
 
 
@@ -24,6 +25,15 @@ class Part(NamedTuple):
     path: str
     item: Json
     part: Json
+
+
+class Paired(NamedTuple):
+    """A call or an output. `position` is None for a call that the server holds."""
+
+    position: int | None
+    kind: str
+    key: str
+    item: Json
 
 
 class Effort(NamedTuple):
@@ -98,6 +108,19 @@ class Context:
     def chain(self) -> Chain:
         """It grows with the conversation, so rules ask for it only when the request alone looks wrong."""
         return self.ledger.chain(self.body)
+
+    @cached_property
+    def paired(self) -> list[Paired]:
+        """The calls and outputs of the input. A reference counts as the item that it stands for."""
+        found = []
+        for index, kind in enumerate(self.kinds):
+            item = self.items[index]
+            if kind == "item_reference" and index in self.sources:
+                item = self.sources[index].item
+                kind = kind_of(item)
+            if kind in _PAIRED:
+                found.append(Paired(index, kind, call_key(item), item))
+        return found
 
     def effort_in_force(self) -> Effort:
         for item in reversed(self.chain.items + self.items):

@@ -9,7 +9,7 @@ from respkit.protocol.facts import Shape, Value
 from respkit.protocol.table import SHAPES
 from respkit.protocol.values import Json, brief
 
-Fault = Literal["missing", "unknown", "type", "value", "range", "length", "pattern"]
+Fault = Literal["missing", "unknown", "type", "value", "range", "empty", "length", "pattern"]
 
 # `bool` comes before `int`, of which it is a subclass.
 _JSON_TYPES = {
@@ -53,7 +53,7 @@ def object_flaws(given: Json, shape: Shape, skip: Container[str] = ()) -> list[F
         field = fields.get(key)
         if field is None:
             flaws.append(_unknown(key, value))
-        elif type(value) is str and (value in field.values or field.takes_any_text):
+        elif type(value) is str and (0 < len(value) <= field.free_length or value in field.values):
             continue
         elif value is None and key not in shape.required:
             # Clients write null for what they leave out, and the API takes it.
@@ -140,6 +140,8 @@ def _entries(entries: Any, field: Value) -> list[Flaw]:
 
 
 def _text(value: str, field: Value) -> list[Flaw]:
+    if field.not_empty and not value:
+        return [Flaw("empty", (), "Invalid '{path}': empty string. Expected a string with minimum length 1.")]
     if field.max_length and len(value) > field.max_length:
         return [Flaw("length", (), too_long(value, field.max_length))]
     if field.pattern and not re.fullmatch(field.pattern, value):

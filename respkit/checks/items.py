@@ -1,5 +1,6 @@
 """Rules on the ids of items, and on what an item must keep when it goes back."""
 
+import re
 from functools import partial
 
 from respkit.checks.context import Context
@@ -11,6 +12,8 @@ from respkit.protocol.values import as_str
 from respkit.traffic.ledger import conversation_id
 
 _rule = partial(rule, compact=True)
+
+_ID = re.compile(r"[\w-]+", re.ASCII)
 
 
 @_rule("error", "Send each item once. With `previous_response_id` or `conversation`, send only what is new.")
@@ -70,3 +73,20 @@ def namespace_dropped(ctx: Context) -> Hits:
                 f"Missing namespace for function_call '{item.get('name')}'. It does not exist in the default "
                 "namespace. Round-trip the model's function_call item with its namespace field included.",
             )
+
+
+@_rule(
+    "error",
+    "Send the id that the server issued.",
+    hosts=("openai", "azure"),
+    code="invalid_value",
+    when="previous_response_id",
+)
+def response_id_malformed(ctx: Context) -> Hits:
+    """`previous_response_id` has characters that no id of OpenAI's has. A gateway's own ids may have them."""
+    given = as_str(ctx.body.get("previous_response_id"))
+    if given and not ctx.previous and not _ID.fullmatch(given):
+        message = (
+            "Invalid 'previous_response_id'. Expected an ID that contains letters, numbers, underscores, or dashes."
+        )
+        yield Hit("previous_response_id", message, None if ctx.origin in ("openai", "azure") else "warning")

@@ -1,12 +1,24 @@
 """Rules on what a model does not take. On Azure the name is a deployment's, so these are at most warnings there."""
 
+from collections.abc import Iterator
+
 from respkit.checks.context import Context
 from respkit.checks.rules import Hit, Hits, Severity, rule
 from respkit.protocol.models import EFFORTS, ENCRYPTED_REASONING, facts, reasons, refuses_sampling
 from respkit.protocol.values import as_dict, as_str
 
-# The generation that brought each feature. A refusal is on record only for the first.
-_SINCE = {"tool_search": 5.4, "prompt_cache_options": 5.6, "reasoning.mode": 5.6, "async": 6, "configuration_update": 6}
+# The generation that brought each feature.
+_SINCE = {
+    "text.verbosity": 5,
+    "tool_search": 5.4,
+    "prompt_cache_options": 5.6,
+    "reasoning.mode": 5.6,
+    "async": 6,
+    "configuration_update": 6,
+}
+# For these a refusal is on record. For the others there is only a guide's word.
+_REFUSED = ("text.verbosity", "tool_search", "reasoning.summary")
+_LOGPROBS = "message.output_text.logprobs"
 _NOT_WITH_MINIMAL = ("web_search", "image_generation", "file_search")
 
 
@@ -20,20 +32,24 @@ def _plain_model_level(ctx: Context) -> Severity | None:
     "Leave it out, or set effort `none` where the model has it.",
     "recorded",
     code="unsupported_parameter",
-    when="temperature top_p",
+    when="temperature top_p include",
 )
 def sampling_unsupported(ctx: Context) -> Hits:
-    """`temperature` or `top_p` goes to a model that is reasoning. Reports differ on the default value, 1."""
+    """`temperature`, `top_p` or logprobs go to a model that is reasoning. Reports differ on the default value, 1."""
     known = facts(ctx.known_model)
-    if not known.sampling:
+    sent = [key for key in ("temperature", "top_p") if ctx.body.get(key) is not None]
+    if not known.sampling or not (sent or _LOGPROBS in ctx.include):
         return
     effort = ctx.effort_in_force()
+    if not refuses_sampling(ctx.known_model, effort.level):
+        return
     certain = effort.certain or (known.generation or 0) < _SINCE["configuration_update"]
-    for key in ("temperature", "top_p"):
-        value = ctx.body.get(key)
-        if value is not None and refuses_sampling(ctx.known_model, effort.level):
-            message = f"Unsupported parameter: '{key}' is not supported with this model."
-            yield Hit(key, message, ctx.model_level if certain and value != 1 else "warning")
+    level = ctx.model_level if certain else "warning"
+    for key in sent:
+        message = f"Unsupported parameter: '{key}' is not supported with this model."
+        yield Hit(key, message, "warning" if ctx.body[key] == 1 else level)
+    if _LOGPROBS in ctx.include:
+        yield Hit("include", "logprobs are not supported with reasoning models.", level)
 
 
 @rule(
@@ -77,22 +93,48 @@ def include_unsupported(ctx: Context) -> Hits:
     "error",
     "Use a newer model, or leave it out.",
     "OpenAI's guides",
-    when="tool_search async configuration_update prompt_cache_options reasoning",
+    when="tool_search async configuration_update prompt_cache_options reasoning text",
 )
 def feature_unsupported(ctx: Context) -> Hits:
-    """The model lacks a feature: tool search, or, as warnings, async tools, updates, pro mode or cache options."""
+    """The model lacks a feature, such as tool search or verbosity. A warning where no refusal is on record."""
     known = facts(ctx.known_model)
-    used: dict[str, str] = {name: "tools" for name in ("tool_search", "async") if name in ctx.offer.features}
-    if updates := ctx.of("configuration_update"):
-        used["configuration_update"] = f"input[{updates[0][0]}]"
-    if ctx.body.get("prompt_cache_options"):
-        used["prompt_cache_options"] = "prompt_cache_options"
-    if as_dict(ctx.body.get("reasoning")).get("mode") == "pro":
-        used["reasoning.mode"] = "reasoning.mode"
-    for name, path in used.items():
-        if name in known.lacks or (known.generation and known.generation < _SINCE[name]):
-            level = ctx.model_level if name == "tool_search" else "warning"
+    for name, path in _features_used(ctx):
+        if name in known.lacks or (known.generation and known.generation < _SINCE.get(name, 0)):
+            level = ctx.model_level if name in _REFUSED else "warning"
             yield Hit(path, f"'{name}' is not supported with {ctx.model}.", level)
+
+
+def _features_used(ctx: Context) -> Iterator[tuple[str, str]]:
+    """Each with its path."""
+    for name in ("tool_search", "async"):
+        if name in ctx.offer.features:
+            yield name, "tools"
+    if updates := ctx.of("configuration_update"):
+        yield "configuration_update", f"input[{updates[0][0]}]"
+    if ctx.body.get("prompt_cache_options"):
+        yield "prompt_cache_options", "prompt_cache_options"
+    if as_dict(ctx.body.get("text")).get("verbosity") in ("low", "high"):
+        yield "text.verbosity", "text.verbosity"
+    reasoning = as_dict(ctx.body.get("reasoning"))
+    if reasoning.get("mode") == "pro":
+        yield "reasoning.mode", "reasoning.mode"
+    if reasoning.get("summary"):
+        yield "reasoning.summary", "reasoning.summary"
+
+
+@rule("error", "Give it web search, file search or an MCP server, and no functions.")
+def research_tools(ctx: Context) -> Hits:
+    """A deep research model gets a tool that it does not take, or none to research with."""
+    allowed = facts(ctx.known_model).tools
+    if not allowed:
+        return
+    kinds = [(path, as_str(tool.get("type"))) for path, tool in ctx.tools]
+    for path, kind in kinds:
+        if not kind.startswith(allowed):
+            yield Hit(path, f"Deep research models only support these tools: {', '.join(allowed)}.", ctx.model_level)
+    if all(kind == "code_interpreter" for _, kind in kinds) and not ctx.body.get("prompt"):
+        message = "Deep research models require at least one of 'web_search_preview', 'mcp', or 'file_search' tools."
+        yield Hit("tools", message, ctx.model_level)
 
 
 @rule("error", "Use effort `low` or more with this tool.", when="reasoning")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
-from respkit.checks.context import Context
+from respkit.checks.context import Context, Paired
 from respkit.checks.rules import Hit, Hits, Severity, rule
 from respkit.protocol.grammar import ID_PREFIXES, call_key, is_call, kind_of, open_calls
 from respkit.protocol.table import ITEMS
@@ -25,19 +25,6 @@ def _words(kind: str) -> str:
     return kind.replace("_", " ")
 
 
-def _resolved(ctx: Context) -> list[tuple[int, str, Json]]:
-    """The calls and outputs of the input. A reference counts as the item that it stands for."""
-    found = []
-    for index, kind in enumerate(ctx.kinds):
-        item = ctx.items[index]
-        if kind == "item_reference" and index in ctx.sources:
-            item = ctx.sources[index].item
-            kind = kind_of(item)
-        if kind in _CALLS or kind in _OUTPUTS:
-            found.append((index, kind, item))
-    return found
-
-
 def _has_blind_reference(ctx: Context) -> bool:
     """Whether the input refers to an item that we have not seen, and that could be a call or an output."""
     harmless = tuple(f"{ID_PREFIXES[kind]}_" for kind in ("message", "reasoning"))
@@ -56,13 +43,12 @@ def _held_calls(ctx: Context) -> Iterable[Json]:
 @_rule("error", "Answer every call, if only with an error, or drop the call too.")
 def call_without_output(ctx: Context) -> Hits:
     """A call of any kind has no output. That includes calls that the server holds, but not `async` ones."""
-    paired = _resolved(ctx)
-    answers = {(kind, call_key(item)) for _, kind, item in paired if kind in _OUTPUTS}
+    answers = {(kind, key) for _, kind, key, _ in ctx.paired if kind in _OUTPUTS}
     # A call that ran shows that it was approved.
     answers |= {("mcp_approval_response", as_str(item.get("approval_request_id"))) for _, item in ctx.of("mcp_call")}
-    held = [(None, kind_of(item), item) for item in _held_calls(ctx)]
-    for index, kind, call in (*paired, *held):
-        if kind not in _CALLS or (_CALLS[kind], key := call_key(call)) in answers:
+    held = [Paired(None, kind_of(item), call_key(item), item) for item in _held_calls(ctx)]
+    for index, kind, key, call in (*ctx.paired, *held):
+        if kind not in _CALLS or (_CALLS[kind], key) in answers:
             continue
         as_function = ("function_call_output", key) in answers
         if call.get("async") or kind in _MAY_STAY_OPEN or (as_function and kind in _TAKE_FUNCTION_OUTPUT):
@@ -96,24 +82,18 @@ def _open_call_level(ctx: Context, index: int | None, call: Json) -> Severity | 
 @_rule("error", "Keep each call with its output when you trim the history.", when=" ".join(_OUTPUTS))
 def output_without_call(ctx: Context) -> Hits:
     """An output of any kind has no call, in the input or on the server. An output with a name and no id needs none."""
-    paired = _resolved(ctx)
-    known = {call_key(item) for _, kind, item in paired if kind in _CALLS}
+    known = {key for _, kind, key, _ in ctx.paired if kind in _CALLS}
     if ctx.previous:
         known |= {call_key(item) for item in ctx.previous[1].items}
-    orphans = [
-        (index, kind, item)
-        for index, kind, item in paired
-        if kind in _OUTPUTS
-        and call_key(item) not in known
-        and (item.get(ITEMS[kind].key) or kind == "local_shell_call_output")
-    ]
+    orphans = [each for each in ctx.paired if each.kind in _OUTPUTS and each.key and each.key not in known]
     if not orphans or not ctx.chain.whole or _has_blind_reference(ctx):
         return
     earlier = {call_key(item) for item in ctx.chain.items if kind_of(item) in _CALLS}
     referred = any(kind_of(item) == "item_reference" for item in ctx.chain.items)
-    for index, kind, item in orphans:
-        if call_key(item) not in earlier:
-            message = f"No tool call found for {_words(_OUTPUTS[kind])} output with call_id {call_key(item)}."
+    for index, kind, key, item in orphans:
+        # A hosted search has no call id, so its output is paired by its place.
+        if key not in earlier and (item.get("call_id") or kind != "tool_search_output"):
+            message = f"No tool call found for {_words(_OUTPUTS[kind])} output with call_id {key}."
             servers = ITEMS[_OUTPUTS[kind]].runner == "server" or item.get("execution") == "server"
             yield Hit(f"input[{index}]", message, "warning" if servers or referred else None)
 
@@ -121,7 +101,7 @@ def output_without_call(ctx: Context) -> Hits:
 @_rule("error", "Ask the user, then send each check back in `acknowledged_safety_checks`.", when="computer_call_output")
 def safety_check_unacknowledged(ctx: Context) -> Hits:
     """A computer call has pending safety checks, and its output does not acknowledge them all."""
-    calls = [item for _, kind, item in _resolved(ctx) if kind == "computer_call"]
+    calls = [each.item for each in ctx.paired if each.kind == "computer_call"]
     pending = {call_key(call): dicts(call.get("pending_safety_checks")) for call in (*calls, *_held_calls(ctx))}
     for index, item in ctx.of("computer_call_output"):
         acknowledged = [check.get("id") for check in dicts(item.get("acknowledged_safety_checks"))]

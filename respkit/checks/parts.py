@@ -15,6 +15,7 @@ _ASSISTANT_PARTS = ("output_text", "refusal")
 MISPLACED = (*_CHAT_PARTS, *_ASSISTANT_PARTS)
 _MEDIA = re.compile(r"data:((?:audio|video)/[\w.+-]+)")
 _MEDIA_URL = re.compile(r"\.(?:mp3|wav|m4a|ogg|flac|mp4|mov|webm)(?:$|\?)", re.I)
+_DATA_URL = re.compile(r"data:(?P<mime>[^;,]{0,100})[^,]{0,100},(?P<data>.?)", re.S)
 _EXCLUSIVE = (("file_id", "filename"), ("file_id", "image_url"), ("file_id", "audio_url"))
 
 
@@ -61,3 +62,14 @@ def part_source(ctx: Context) -> Hits:
                 # The SDK calls `file_data` only "base64-encoded", while recorded refusals ask for a data URL.
                 message = f"Invalid '{path}.{key}'. Expected a base64-encoded data URL."
                 yield Hit(f"{path}.{key}", message, "warning" if key == "file_data" else None)
+
+
+@_rule("error", "Send the image's bytes as `data:image/png;base64,...`, or leave the part out.", code="invalid_value")
+def image_data(ctx: Context) -> Hits:
+    """An image's data URL is empty, or is not of an image."""
+    for path, _, part in ctx.parts:
+        found = _DATA_URL.match(as_str(part.get("image_url")))
+        if found and (not found["data"] or not found["mime"].lower().startswith("image/")):
+            got = f"MIME type '{found['mime']}'" if found["data"] else "empty base64-encoded bytes"
+            message = f"Expected a base64-encoded data URL with an image MIME type, but got {got}."
+            yield Hit(f"{path}.image_url", f"Invalid '{path}.image_url'. {message}")

@@ -7,6 +7,10 @@ from respkit.checks.rules import CODEX, Hit, Hits, rule
 from respkit.protocol.grammar import message_text
 from respkit.protocol.values import as_dict, as_str
 
+_BACKEND_REFUSES = ("max_output_tokens", "temperature", "top_p", "prompt_cache_retention")
+# Each of these is in one report only.
+_BACKEND_MAY_REFUSE = ("metadata", "top_logprobs", "truncation")
+
 
 @rule("error", "Name a model.", "API reference", code="missing_required_parameter", compact=True)
 def model_missing(ctx: Context) -> Hits:
@@ -49,11 +53,12 @@ def json_not_mentioned(ctx: Context) -> Hits:
         yield Hit("text.format", message, None if ctx.origin == CODEX else "warning")
 
 
-@rule("error", "Send `store: false`, no output cap, and system text as `instructions`.", hosts=(CODEX,))
+@rule("error", "Send `store: false`, none of those settings, and system text as `instructions`.", hosts=(CODEX,))
 def chatgpt_backend(ctx: Context) -> Hits:
-    """The ChatGPT backend refuses an output cap, a system message, and storing."""
-    if ctx.body.get("max_output_tokens") is not None:
-        yield Hit("max_output_tokens", "Unsupported parameter: max_output_tokens")
+    """The ChatGPT backend refuses an output cap, sampling settings, cache retention, a system message, and storing."""
+    for key in (*_BACKEND_REFUSES, *_BACKEND_MAY_REFUSE):
+        if ctx.body.get(key) is not None:
+            yield Hit(key, f"Unsupported parameter: {key}", None if key in _BACKEND_REFUSES else "warning")
     if ctx.stored:
         yield Hit("store", "This backend needs `store: false`.")
     for index, item in ctx.of("message"):

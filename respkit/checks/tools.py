@@ -2,11 +2,14 @@
 
 from respkit.checks.context import Context
 from respkit.checks.offer import DECLARING, Declared, tools_of_item
-from respkit.checks.rules import Hit, Hits, Severity, rule
+from respkit.checks.rules import CODEX, OPENAI, Hit, Hits, Severity, rule
 from respkit.protocol.grammar import kind_of
 from respkit.protocol.values import Json, as_dict, as_str, dicts
 
 _NOT_WITH_GIF = ("partial_images", "input_image_mask")
+_DEEPSEEK = "api.deepseek.com"
+# The namespaces that hosted tools live in.
+_HOSTED_NAMESPACES = {"image_gen": "image_generation", "file_search": "file_search", "web": "web_search"}
 
 
 def _declared_earlier(ctx: Context) -> list[Declared]:
@@ -99,3 +102,33 @@ def _image_conflicts(path: str, tool: Json) -> Hits:
             yield Hit(f"{path}.{key}", f"GIF output does not support `{key}`.")
     if form == "jpeg" and tool.get("background") == "transparent":
         yield Hit(f"{path}.background", "A transparent background needs `png` or `webp` output.")
+
+
+def _namespaces(ctx: Context) -> list[tuple[str, str]]:
+    return [(path, as_str(tool.get("name"))) for path, tool in ctx.tools if tool.get("type") == "namespace"]
+
+
+@rule("error", "Declare each namespace once, under a name of its own.", hosts=(*OPENAI, _DEEPSEEK), when="namespace")
+def namespace_collides(ctx: Context) -> Hits:
+    """A namespace has the name of a hosted tool in the same request, or is twice in one list of tools."""
+    seen = set()
+    for path, name in _namespaces(ctx):
+        if _HOSTED_NAMESPACES.get(name) in ctx.offer.features:
+            message = f"Invalid Value: 'tools'. Namespace '{name}' conflicts with a hosted tool in the same request."
+            yield Hit(f"{path}.name", message, None if name == "image_gen" else "warning")
+        in_list = (path.rpartition("[")[0], name)
+        if in_list in seen:
+            message = f"Duplicate namespace name '{name}'. Namespace names must be unique."
+            yield Hit(f"{path}.name", message, None if ctx.origin == _DEEPSEEK else "warning")
+        seen.add(in_list)
+
+
+@rule("warning", "Give the namespace another name.", hosts=(), when="namespace")
+def namespace_reserved(ctx: Context) -> Hits:
+    """A namespace has a name that some hosts and models keep for themselves, whatever tools are offered."""
+    # Codex sends these names to its own backend, which takes them.
+    if ctx.origin == CODEX:
+        return
+    for path, name in _namespaces(ctx):
+        if name in _HOSTED_NAMESPACES or (name == "functions" and ctx.origin.startswith("bedrock")):
+            yield Hit(f"{path}.name", f"User-defined namespace '{name}' collides with an existing tool namespace.")

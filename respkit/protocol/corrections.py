@@ -115,8 +115,8 @@ CORRECTIONS: tuple[MayLack | Doubted | Field | Object | Behaviour, ...] = (
         ("item.reasoning:id", "item.image_generation_call:result", "item.image_generation_call:status"),
     ),
     MayLack(
-        "Codex leaves the id out of the items that it sends back.",
-        ("item.web_search_call:id", "item.local_shell_call:id"),
+        "Codex sends a web search back without its id.",
+        ("item.web_search_call:id",),
     ),
     MayLack("The Agents SDK sends `call_id` in its place.", ("item.local_shell_call_output:id",)),
     Doubted(
@@ -142,7 +142,7 @@ CORRECTIONS: tuple[MayLack | Doubted | Field | Object | Behaviour, ...] = (
     Field("The Agents SDK sends it.", ("item.local_shell_call_output:call_id",), _TEXT),
     Field("Recorded: OpenAI accepted it.", ("item.custom_tool_call:status",), _TEXT),
     Field("Codex sends it.", ("item.custom_tool_call_output:name",), _TEXT),
-    Field("The computer use guide sends it.", ("part.computer_screenshot:detail",), _TEXT),
+    Field("Public computer use clients send it.", ("part.computer_screenshot:detail",), _TEXT),
     Field("Codex sends it.", ("request:client_metadata",), _ANY),
     Field(
         "The SDK's `response.create` WebSocket event has them.",
@@ -153,6 +153,11 @@ CORRECTIONS: tuple[MayLack | Doubted | Field | Object | Behaviour, ...] = (
         "Azure AI Foundry's agents take them.",
         ("request:agent", "request:agent_reference", "request:structured_inputs"),
         _ANY,
+    ),
+    Field(
+        "Clients of computer-use-preview send a screenshot as `input_image`.",
+        ("item.computer_call_output:output",),
+        {"kinds": dict.fromkeys(("computer_screenshot", "input_image"), "part.computer_screenshot")},
     ),
     # Limits that the types lack.
     Field("Recorded: a lower value is refused.", ("request:max_output_tokens",), {"low": 16}),
@@ -172,6 +177,16 @@ CORRECTIONS: tuple[MayLack | Doubted | Field | Object | Behaviour, ...] = (
         "as the length, and newer ones 128.",
         ("tool.function:name", "item.function_call:name"),
         {"pattern": NAME, "max_length": 128},
+    ),
+    Field(
+        "Reported: an empty one is refused.",
+        ("item.function_call:call_id", "item.function_call_output:call_id"),
+        {"not_empty": True},
+    ),
+    Field(
+        "Reported for a message's content and for a function's output.",
+        ("item.message:content", "item.function_call_output:output"),
+        {"max_length": 10_485_760},
     ),
     Field("The SDK gives the characters in words.", ("request.text.format.json_schema:name",), {"pattern": NAME}),
     Field(
@@ -235,6 +250,7 @@ NEVER_TAKEN = {
     "parsed_arguments": "Both official SDKs strip it before they send a call back.",
     "async_": "Reported: it is the Python name of `async`, which `model_dump()` keeps.",
     "cache_control": "Reported: it is Anthropic's.",
+    "include_usage": "Reported: it is Chat Completions'.",
     "tool_calls": "It is Chat Completions'.",
     "tool_call_id": "It is Chat Completions'.",
     "role": "Reported: only a message has one.",

@@ -17,6 +17,7 @@ class Value(Struct, forbid_unknown_fields=True):
     """The list of values does not grow, so another value is certain to be refused."""
     low: float | None = None
     high: float | None = None
+    not_empty: bool = False
     max_length: int | None = None
     pattern: str = ""
     each: "Value | None" = None
@@ -24,8 +25,8 @@ class Value(Struct, forbid_unknown_fields=True):
     shape: str = ""
     kinds: dict[str, str] = {}
     """For an object that has a `type`: the name of each type's shape."""
-    takes_any_text: bool = False
-    """Follows from the rest. Most fields are such, so they are judged by this alone."""
+    free_length: int = 0
+    """Any text from one character to this many is right. It follows from the rest, and settles most fields at once."""
 
 
 class Shape(Struct, forbid_unknown_fields=True):

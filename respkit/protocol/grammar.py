@@ -82,6 +82,7 @@ _BY_ITEM = {c.item: [each for each in CHANNELS if each.item == c.item] for c in 
 # Each call that the client may have to run, with the type of the item that answers it.
 ANSWERS = {kind: item.answer for kind, item in ITEMS.items() if item.answer and item.runner != "server"}
 RESULTS = frozenset(ANSWERS.values())
+_KEYS = {kind: item.key for kind, item in ITEMS.items()}
 ID_PREFIXES = {kind: item.id_prefix for kind, item in ITEMS.items() if item.id_prefix}
 # The items whose text arrives on channels.
 TEXT_ITEMS = frozenset(_BY_ITEM)
@@ -136,8 +137,7 @@ def is_call(item: Json) -> bool:
 
 def call_key(item: Json) -> str:
     """What pairs a call with its answer. Most kinds have it as `call_id`."""
-    facts = ITEMS.get(kind_of(item))
-    key = as_str(item.get(facts.key if facts else "call_id"))
+    key = as_str(item.get(_KEYS.get(kind_of(item), "call_id")))
     # Some servers give a call only an `id`, and the SDK's local shell output names its call by `id`.
     if not key and item.get("type") != "function_call_output":
         return as_str(item.get("id"))

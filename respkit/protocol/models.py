@@ -31,6 +31,8 @@ class Facts:
     """When `temperature` and `top_p` are refused: always, with an effort sent, or at all but effort `none`."""
     lacks: tuple[str, ...] = ()
     """Features of its generation that it does not have."""
+    tools: tuple[str, ...] = ()
+    """The only types of tool that it takes, if it does not take all."""
 
 
 def _family(names: str, known: Facts) -> dict[str, Facts]:
@@ -41,11 +43,13 @@ _THREE = ("low", "medium", "high")
 _TO_XHIGH = ("none", *_THREE, "xhigh")
 _PRO = ("medium", "high", "xhigh")
 _TO_MAX = (*_THREE, "xhigh", "max")
+_RESEARCH_TOOLS = ("web_search", "file_search", "mcp", "code_interpreter")
 # From OpenAI's model pages and recorded refusals, and from what pydantic-ai's model profiles say was measured.
 # The SDK's other models are those of GPT-4 and before, which `facts` knows by their prefix.
 _FACTS = {
     **_family("o1 o1-pro o3 o3-mini o3-pro o4-mini", Facts(4, _THREE, "always")),
-    **_family("o1-mini o1-preview o3-deep-research o4-mini-deep-research codex-mini-latest", Facts(4, (), "always")),
+    **_family("o1-mini o1-preview codex-mini-latest", Facts(4, (), "always")),
+    **_family("o3-deep-research o4-mini-deep-research", Facts(4, (), "always", tools=_RESEARCH_TOOLS)),
     **_family("computer-use-preview gpt-audio-mini", Facts(4)),
     **_family("gpt-5 gpt-5-mini gpt-5-nano", Facts(5, ("minimal", *_THREE), "always")),
     "gpt-5-pro": Facts(5, ("high",), "always"),
@@ -58,6 +62,7 @@ _FACTS = {
     "gpt-5.2-pro": Facts(5.2, _PRO, "always"),
     "gpt-5.2-chat-latest": Facts(5.2, ("medium",), "always"),
     "gpt-5.3-chat-latest": Facts(5.3, ("medium",), "always"),
+    "gpt-5.3-codex-spark": Facts(5.3, (), "effort", lacks=("reasoning.summary",)),
     **_family("gpt-5.4 gpt-5.4-mini", Facts(5.4, _TO_XHIGH, "effort")),
     "gpt-5.4-nano": Facts(5.4, _TO_XHIGH, "effort", lacks=("tool_search",)),
     "gpt-5.4-pro": Facts(5.4, _PRO, "always"),

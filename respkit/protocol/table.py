@@ -3,6 +3,7 @@
 `table.json` is written by `scripts/generate` from the openai SDK's types, and `corrections.py` is laid over it.
 """
 
+import sys
 from pathlib import Path
 
 import msgspec
@@ -17,7 +18,8 @@ def _load() -> Table:
         correction.apply(table)
     for shape in table.shapes.values():
         for field in shape.fields.values():
-            field.takes_any_text = "string" in field.types and not field.max_length and not field.pattern
+            if "string" in field.types and not field.pattern:
+                field.free_length = field.max_length or sys.maxsize
     return table
 
 
