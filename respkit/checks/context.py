@@ -1,6 +1,7 @@
 """Runs the request rules, and holds what they all need to know."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -60,10 +61,14 @@ class Context:
         self.kinds: list[str] = []
         self.traced: list[tuple[int, Json, Issued]] = []
         self.sources: dict[int, Issued] = {}
+        self.blobs: list[tuple[int, Json, Issued]] = []
+        """The traced items that have `encrypted_content`."""
+        self.paired: list[Paired] = []
+        """The calls and outputs. A reference counts as the item that it stands for."""
         self.flaws: list[Flaw] = []
         self.parts: list[Part] = []
         """The content parts, but for text in its usual place."""
-        self._by_kind: dict[str, list[tuple[int, Json]]] = {}
+        self._by_kind: dict[str, list[tuple[int, Json]]] = defaultdict(list)
         self._read_items()
         declaring = [] if DECLARING.isdisjoint(self._by_kind) else self.of_any(DECLARING)
         self.offer = offer_of(body, declaring)
@@ -80,9 +85,16 @@ class Context:
 
     def topics(self) -> set[str]:
         """What a rule's `when` can name."""
-        topics = {*self.body, *self._by_kind, *self.offer.features}
+        topics = {*self._by_kind, *self.offer.features}
+        # `reasoning` is the request's field. The item of that name is `reasoning_item`.
+        if "reasoning" in topics:
+            topics.remove("reasoning")
+            topics.add("reasoning_item")
+        topics.update(self.body)
         if self.traced:
             topics.add("traced")
+        if self.paired:
+            topics.add("paired")
         if self.flaws:
             topics.add("flaws")
         if self.parts:
@@ -109,19 +121,6 @@ class Context:
         """It grows with the conversation, so rules ask for it only when the request alone looks wrong."""
         return self.ledger.chain(self.body)
 
-    @cached_property
-    def paired(self) -> list[Paired]:
-        """The calls and outputs of the input. A reference counts as the item that it stands for."""
-        found = []
-        for index, kind in enumerate(self.kinds):
-            item = self.items[index]
-            if kind == "item_reference" and index in self.sources:
-                item = self.sources[index].item
-                kind = kind_of(item)
-            if kind in _PAIRED:
-                found.append(Paired(index, kind, call_key(item), item))
-        return found
-
     def effort_in_force(self) -> Effort:
         for item in reversed(self.chain.items + self.items):
             if item.get("type") == "configuration_update" and (level := as_dict(item.get("reasoning")).get("effort")):
@@ -137,20 +136,32 @@ class Context:
         for index, item in enumerate(self.items):
             kind = kind_of(item)
             self.kinds.append(kind)
-            self._by_kind.setdefault(kind, []).append((index, item))
-            if source := self.ledger.source(item):
-                self.traced.append((index, item, source))
-                self.sources[index] = source
+            self._by_kind[kind].append((index, item))
+            if kind in _PAIRED:
+                self.paired.append(Paired(index, kind, call_key(item), item))
+            source = self.ledger.source(item)
+            if source:
+                self._trace(index, item, source)
             # A server takes back what it issued. An odd name is the exception: the model made that up.
-            if source and item == source.item and kind != "function_call" and source.turn.origin == self.origin:
-                continue
-            if flaws := _item_flaws(item, kind):
-                self.flaws += within(self._not_issued(flaws, index), "input", index)
-            if kind in _PARTS and isinstance(parts := item.get(_PARTS[kind]), list):
-                usual = "output_text" if item.get("role") == "assistant" else "input_text"
-                for position, part in enumerate(parts):
-                    if isinstance(part, dict) and part.get("type") != usual:
-                        self.parts.append(Part(f"input[{index}].{_PARTS[kind]}[{position}]", item, part))
+            if not source or item != source.item or source.turn.origin != self.origin or _has_odd_name(item):
+                self._inspect(index, item, kind)
+
+    def _trace(self, index: int, item: Json, source: Issued) -> None:
+        self.traced.append((index, item, source))
+        self.sources[index] = source
+        if item.get("encrypted_content"):
+            self.blobs.append((index, item, source))
+        if self.kinds[index] == "item_reference" and kind_of(source.item) in _PAIRED:
+            self.paired.append(Paired(index, kind_of(source.item), call_key(source.item), source.item))
+
+    def _inspect(self, index: int, item: Json, kind: str) -> None:
+        if flaws := _item_flaws(item, kind):
+            self.flaws += within(self._not_issued(flaws, index), "input", index)
+        if kind in _PARTS and isinstance(parts := item.get(_PARTS[kind]), list):
+            usual = "output_text" if item.get("role") == "assistant" else "input_text"
+            for position, part in enumerate(parts):
+                if isinstance(part, dict) and part.get("type") != usual:
+                    self.parts.append(Part(f"input[{index}].{_PARTS[kind]}[{position}]", item, part))
 
     def _not_issued(self, flaws: list[Flaw], index: int) -> list[Flaw]:
         """Without the flaws of fields that go back as they came."""
@@ -165,6 +176,10 @@ class Context:
             elif flaw.fault == "pattern":
                 kept.append(flaw._replace(certain=False))
         return kept
+
+
+def _has_odd_name(item: Json) -> bool:
+    return "name" in item and not as_str(item["name"]).isidentifier()
 
 
 def _item_flaws(item: Json, kind: str) -> list[Flaw]:

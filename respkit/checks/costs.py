@@ -71,8 +71,8 @@ def cache_prefix_broken(ctx: Context) -> Hits:
 def arguments_rewritten(ctx: Context) -> Hits:
     """A call's arguments go back as the same JSON in other text, which a local server's cache misses on."""
     for index, item, source in ctx.traced:
-        sent, issued = as_str(item.get("arguments")), as_str(source.item.get("arguments"))
-        if sent and sent != issued and try_loads(sent) == try_loads(issued):
+        sent, issued = item.get("arguments"), source.item.get("arguments")
+        if sent != issued and as_str(sent) and try_loads(as_str(sent)) == try_loads(as_str(issued)):
             yield Hit(f"input[{index}].arguments", "The arguments were serialised again.")
 
 
@@ -80,13 +80,13 @@ def arguments_rewritten(ctx: Context) -> Hits:
     "warning",
     "Give each call its own `call_id`, and answer it once.",
     hosts=(),
-    when="function_call function_call_output",
+    when="paired",
 )
 def call_id_reused(ctx: Context) -> Hits:
     """Two open calls share a `call_id`, or one call has two outputs. A result may go to the wrong tool."""
     last: dict[str, str] = {}
-    for index, (item, kind) in enumerate(zip(ctx.items, ctx.kinds, strict=True)):
-        if kind in ("function_call", "function_call_output") and (call_id := as_str(item.get("call_id"))):
+    for index, kind, call_id, _ in ctx.paired:
+        if call_id:
             if last.get(call_id) == kind:
                 yield Hit(f"input[{index}].call_id", f"This is the second {kind} for {call_id}.")
             last[call_id] = kind

@@ -12,13 +12,12 @@ from respkit.traffic.ledger import conversation_id
 
 _CALLS = {kind: item.answer for kind, item in ITEMS.items() if item.answer}
 _OUTPUTS = {answer: kind for kind, answer in _CALLS.items()}
-_PAIRED = " ".join([*_CALLS, *_OUTPUTS])
 # OpenAI is on record as taking a `function_call_output` for a tool search, and Codex sends one for a local shell call.
 _TAKE_FUNCTION_OUTPUT = ("tool_search_call", "local_shell_call")
 # These wait for the client's calls, so they stay open between requests.
 _MAY_STAY_OPEN = ("program", "multi_agent_call")
 
-_rule = partial(rule, when=f"{_PAIRED} item_reference previous_response_id conversation", compact=True)
+_rule = partial(rule, when="paired previous_response_id conversation", compact=True)
 
 
 def _words(kind: str) -> str:
@@ -79,7 +78,7 @@ def _open_call_level(ctx: Context, index: int | None, call: Json) -> Severity | 
     return "warning" if was_async or (compactions and index < compactions[-1][0]) else None
 
 
-@_rule("error", "Keep each call with its output when you trim the history.", when=" ".join(_OUTPUTS))
+@_rule("error", "Keep each call with its output when you trim the history.", when="paired")
 def output_without_call(ctx: Context) -> Hits:
     """An output of any kind has no call, in the input or on the server. An output with a name and no id needs none."""
     known = {key for _, kind, key, _ in ctx.paired if kind in _CALLS}

@@ -13,7 +13,7 @@ _OWN_KEYS = ("openai", "azure", "anthropic", "bedrock", "x.ai")
     "error",
     "Send the item that it led to right after it, with its own id, or leave both ids out.",
     "recorded",
-    when="reasoning",
+    when="reasoning_item",
     compact=True,
 )
 def reasoning_without_follower(ctx: Context) -> Hits:
@@ -70,7 +70,7 @@ def item_without_reasoning(ctx: Context) -> Hits:
     "error",
     "Ask for the blob with `include` and send it back, or leave the item out.",
     status=404,
-    when="reasoning item_reference",
+    when="reasoning_item item_reference",
     compact=True,
 )
 def reasoning_not_stored(ctx: Context) -> Hits:
@@ -95,9 +95,9 @@ def reasoning_not_stored(ctx: Context) -> Hits:
 )
 def reasoning_id_changed(ctx: Context) -> Hits:
     """A blob goes back under another id than the one that it was issued with."""
-    for index, item, source in ctx.traced:
+    for index, item, source in ctx.blobs:
         blob, item_id = item.get("encrypted_content"), item.get("id")
-        if blob and item_id and source.blob_event(blob) and not source.has_id(item_id):
+        if item_id and not source.has_id(item_id) and source.blob_event(blob):
             yield Hit(
                 f"input[{index}].id",
                 f"The encrypted content for item {item_id} could not be verified. "
@@ -114,7 +114,7 @@ def reasoning_id_changed(ctx: Context) -> Hits:
 )
 def blob_changed(ctx: Context) -> Hits:
     """The blob is none of those that the server issued for this item."""
-    for index, item, source in ctx.traced:
+    for index, item, source in ctx.blobs:
         blob = as_str(item.get("encrypted_content"))
         if blob and source.item.get("encrypted_content") and not source.blob_event(blob):
             message = f"The encrypted content {blob[:4]}...{blob[-4:]} could not be verified."
@@ -124,8 +124,8 @@ def blob_changed(ctx: Context) -> Hits:
 @rule("warning", "Take the item from `response.output_item.done`.", "recorded", hosts=(), when="traced", compact=True)
 def blob_from_added(ctx: Context) -> Hits:
     """The blob comes from `response.output_item.added`, where it may be incomplete."""
-    for index, item, source in ctx.traced:
-        if item.get("encrypted_content") and source.blob_event(item["encrypted_content"]) == "added":
+    for index, item, source in ctx.blobs:
+        if source.blob_event(item["encrypted_content"]) == "added":
             yield Hit(f"input[{index}].encrypted_content", "This is the provisional blob from `output_item.added`.")
 
 
@@ -138,9 +138,9 @@ def blob_from_added(ctx: Context) -> Hits:
 )
 def reasoning_from_other_api(ctx: Context) -> Hits:
     """A blob goes to another API than the one that issued it."""
-    for index, item, source in ctx.traced:
+    for index, _, source in ctx.blobs:
         origin = source.turn.origin
-        if item.get("encrypted_content") and origin != ctx.origin:
+        if origin != ctx.origin:
             # Any other host may be a gateway in front of this one.
             apart = all(any(name in each for name in _OWN_KEYS) for each in (origin, ctx.origin))
             message = f"The encrypted content could not be verified. It came from {origin}, not {ctx.origin}."
@@ -151,7 +151,7 @@ def reasoning_from_other_api(ctx: Context) -> Hits:
     "error",
     "Leave `status` out. With the SDK, use `model_dump(exclude_none=True)`.",
     code="unknown_parameter",
-    when="reasoning",
+    when="reasoning_item",
     compact=True,
 )
 def reasoning_status(ctx: Context) -> Hits:
@@ -167,7 +167,7 @@ def reasoning_status(ctx: Context) -> Hits:
     "error",
     "Do not send another model's plain thinking.",
     code="array_above_max_length",
-    when="reasoning",
+    when="reasoning_item",
     compact=True,
 )
 def reasoning_with_content(ctx: Context) -> Hits:
@@ -182,7 +182,7 @@ def reasoning_with_content(ctx: Context) -> Hits:
             yield Hit(path, message, None if ctx.origin == CODEX else "warning")
 
 
-@rule("note", f'Add `include: ["{ENCRYPTED_REASONING}"]`.', "recorded", hosts=(), when="reasoning store")
+@rule("note", f'Add `include: ["{ENCRYPTED_REASONING}"]`.', "recorded", hosts=(), when="reasoning_item store")
 def include_missing(ctx: Context) -> Hits:
     """Reasoning is replayed or cannot be stored, but is not asked for. OpenAI sends it anyway; some gateways do not."""
     needed = any(item.get("encrypted_content") for _, item in ctx.of("reasoning")) or not ctx.stored
