@@ -186,7 +186,7 @@ def fuzzing(scratch):
         theirs = project(scratch / f"llmock{tests}", cassette, False, LLMOCK.format(tests=tests))
         cassette.save(ours / "cassettes/test_app/c.json")
         _, seconds, output = pytest(ours, "respkit", "--respkit-fuzz")
-        each = 1000 * seconds / int(output.partition(" with ")[2].split()[0].replace(",", ""))
+        each = 1000 * seconds / int(output.partition("Fuzzed ")[2].partition(" with ")[2].split()[0].replace(",", ""))
         _, seconds, output = pytest(theirs, "llmock", "-s")
         yield f"One two-turn fuzz example, {work}", each, "llmock", 1000 * seconds / output.count("EXAMPLE"), "ms"
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from respkit.cassette import Cassette, CassetteError
-    from respkit.catalogue import check_request
+    from respkit.catalogue import check_request, quirk, rule
     from respkit.checks import Finding
     from respkit.client import (
         AsyncClient,
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         dump_history,
         load_history,
     )
+    from respkit.library import Session, use_cassette
     from respkit.protocol import (
         ContextOverflow,
         Delta,
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
         parse,
     )
     from respkit.review import run_view
-    from respkit.session import ReplayError, Session, use_cassette
+    from respkit.session import ReplayError
 
 __all__ = [
     "AsyncClient",
@@ -63,6 +64,8 @@ __all__ = [
     "dump_history",
     "load_history",
     "parse",
+    "quirk",
+    "rule",
     "run_view",
     "use_cassette",
 ]
@@ -71,7 +74,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # pytest imports this package in every run, so a name is loaded only when it is used.
     if name in __all__:
-        for layer in ("protocol", "cassette", "checks", "catalogue", "review", "session", "client"):
+        for layer in ("protocol", "cassette", "checks", "catalogue", "review", "library", "session", "client"):
             module = import_module(f"respkit.{layer}")
             if name in module.__all__:
                 globals()[name] = getattr(module, name)

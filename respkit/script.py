@@ -7,19 +7,32 @@ respkit_session.script(
 """
 
 import hashlib
+import json
+import re
 from base64 import urlsafe_b64encode
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
-from respkit.fuzz.plan import Original, read_plan
+import msgspec
+
+from respkit import catalogue
 from respkit.protocol import Usage
 from respkit.protocol.errors import error_body
 from respkit.protocol.grammar import ID_PREFIXES, REFUSAL, SUMMARY, TEXT, make_message
-from respkit.protocol.values import Json, dumps, listed
-from respkit.session.engine import Answer
-from respkit.traffic import Exchange, Request, Response
+from respkit.protocol.table import ITEMS
+from respkit.protocol.values import Json, listed
+from respkit.quirks.altering import Original
+from respkit.sources import ScriptedAnswer
+from respkit.traffic import JSON_TYPE, SSE_TYPE, Exchange, Request, Response
 
-__all__ = ["answer", "call", "error", "reasoning", "refusal", "text"]
+__all__ = ["answer", "call", "error", "raw", "reasoning", "refusal", "text"]
+
+# JSON can hold half a surrogate pair, as an escape, but UTF-8 cannot. Until the bytes are made, a character
+# from the last private plane stands in for it.
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_STAND_IN = 0x100000
+_STOOD_IN = re.compile("[\U0010d800-\U0010dfff]")
 
 
 def text(words: str, *, phase: str | None = None) -> Json:
@@ -38,32 +51,55 @@ def reasoning(summary: str = "", *, blob: str | None = None) -> Json:
 
 def call(name: str, arguments: Json | str | None = None, /, **keywords: Any) -> Json:
     """A function call. A string is sent as the argument text, as it is."""
-    given = arguments if isinstance(arguments, str) else dumps((arguments or {}) | keywords).decode()
+    given = arguments if isinstance(arguments, str) else _compact_json((arguments or {}) | keywords)
     return {"type": "function_call", "status": "completed", "name": name, "arguments": given}
 
 
-def answer(*items: Json | str, usage: Usage | None = None, quirks: Iterable[str] = ()) -> Answer:
+def answer(*items: Json | str, usage: Usage | None = None, quirks: Iterable[str] = ()) -> ScriptedAnswer:
     """A response, streamed if the request asks for that. A quirk is `name` or `name@number`."""
-    uses = [use for name in listed(quirks) for use in read_plan(name)]
-
+    in_force = catalogue.in_force()
+    uses = [use for name in listed(quirks) for use in in_force.plan(name)]
     if not all(isinstance(item, str) or (isinstance(item, dict) and "type" in item) for item in items):
         raise TypeError("An item is text, or a dict with a `type`. For structured output, pass the JSON as text.")
     if not isinstance(usage, Usage | None):
         raise TypeError("`usage` is a respkit.Usage, such as Usage(input=5, output=2).")
+    stood_in, has_surrogates = _SURROGATE.subn(lambda found: chr(ord(found[0]) + _STAND_IN), _compact_json(items))
+    encodable = json.loads(stood_in)
 
     def respond(request: Request, number: int) -> Response:
-        response = Response.of(build(items, request.fields, number, usage), stream=bool(request.fields.get("stream")))
-        if not uses:
-            return response
-        altered = Original(Exchange(request, response)).alter(uses)
-        if unused := [use.name for use in uses if use not in altered.uses]:
-            raise AssertionError(f"The quirk {unused[0]} does not apply to scripted answer {number}.")
-        return altered.response
+        built = build(encodable, request.fields, number, usage)
+        response = Response.of(built, stream=bool(request.fields.get("stream")))
+        if uses:
+            altered = Original(Exchange(request, response), in_force.quirks).alter(uses)
+            if unused := [use.quirk.name for use in uses if use not in altered.uses]:
+                raise AssertionError(f"The quirk {unused[0]} does not apply to scripted answer {number}.")
+            response = altered.response
+        return _with_surrogates(response) if has_surrogates else response
 
     return respond
 
 
-def error(status: int, message: str = "A scripted error.", *, code: str | None = None) -> Answer:
+def _compact_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=msgspec.to_builtins)
+
+
+def _with_surrogates(response: Response) -> Response:
+    def escape(found: re.Match[str]) -> str:
+        return f"\\u{ord(found[0]) - _STAND_IN:04x}"
+
+    return replace(response, frames=[_STOOD_IN.sub(escape, frame.decode()).encode() for frame in response.frames])
+
+
+def raw(body: Json | bytes) -> ScriptedAnswer:
+    """An answer given whole: a dict is a JSON body, and bytes are a stream."""
+    if isinstance(body, dict):
+        return lambda request, number: Response(200, dict(JSON_TYPE), [json.dumps(body).encode()])
+    if isinstance(body, bytes):
+        return lambda request, number: Response.from_body(200, dict(SSE_TYPE), body)
+    raise TypeError(f"`raw` takes a dict for a JSON body or bytes for a stream, not {type(body).__name__}.")
+
+
+def error(status: int, message: str = "A scripted error.", *, code: str | None = None) -> ScriptedAnswer:
     """An HTTP error in the API's shape, which a client may retry at once."""
 
     def respond(request: Request, number: int) -> Response:
@@ -97,7 +133,8 @@ def build(items: Iterable[Json | str], request: Json, number: int, usage: Usage 
 
 def _issue(item: Json, tag: str) -> Json:
     minted = {"id": f"{ID_PREFIXES.get(item['type'], 'item')}_{tag}"}
-    if item["type"] == "function_call":
+    facts = ITEMS.get(item["type"])
+    if facts and facts.answer and facts.key == "call_id":
         minted["call_id"] = f"call_{tag}"
     if item["type"] == "reasoning":
         minted["encrypted_content"] = "gAAAAA" + urlsafe_b64encode(hashlib.sha384(tag.encode()).digest()).decode()

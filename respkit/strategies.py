@@ -8,16 +8,17 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from respkit import script
+from respkit import catalogue, script
 from respkit.cassette import Cassette
-from respkit.fuzz.plan import Original, Plan, Use, compatible
-from respkit.fuzz.quirk import Effect, Quirk, Stage, select
-from respkit.fuzz.search import plans
+from respkit.fuzz.drawing import plans
 from respkit.protocol import FunctionCall, ProviderError, StopReason, Usage
-from respkit.protocol.grammar import open_calls
+from respkit.protocol.grammar import is_subagents, open_calls
 from respkit.protocol.models import OPENAI_URL
 from respkit.protocol.turn import PARTIAL
 from respkit.protocol.values import Json
+from respkit.quirks import Effect, Quirk, Stage
+from respkit.quirks.altering import Original, can_alter
+from respkit.quirks.plan import Plan, Use, compatible
 from respkit.traffic import Exchange, Request, Response
 
 __all__ = ["Case", "Expected", "faults", "streams", "variations"]
@@ -67,9 +68,10 @@ class Case:
 
 def streams(*, profile: str = "default", quirks: Iterable[str] = (), failures: bool = False) -> st.SearchStrategy[Case]:
     """Whole responses from nothing. With `failures`, some of them fail or break off."""
-    chosen = [quirk for quirk in select(profile, quirks) if failures or quirk.effect is not Effect.failure]
+    in_force = catalogue.in_force()
+    chosen = [quirk for quirk in in_force.select(profile, quirks) if failures or quirk.effect is not Effect.failure]
     # Drawn from one list of a hundred, what servers do every day would seldom come up.
-    everyday = [quirk for quirk in select() if quirk in chosen and quirk.stage <= Stage.fields]
+    everyday = [quirk for quirk in in_force.select() if quirk in chosen and quirk.stage <= Stage.fields]
     kinds = [[quirk for quirk in everyday if quirk.effect is effect] for effect in Effect]
     first = st.one_of([st.just(()), *(st.tuples(st.sampled_from(_uses(kind))) for kind in kinds if kind)])
     habits = plans(_uses([quirk for quirk in everyday if quirk.effect is Effect.same]))
@@ -77,7 +79,7 @@ def streams(*, profile: str = "default", quirks: Iterable[str] = (), failures: b
 
     def make(items: list[Json], usage: Usage, *parts: Plan) -> Case:
         built = script.build(items, _REQUEST.fields, 1, usage)
-        original = Original(Exchange(_REQUEST, Response.of(built, stream=True)), built)
+        original = Original(Exchange(_REQUEST, Response.of(built, stream=True)), in_force.quirks, built)
         return _case(original, compatible(use for part in parts for use in part))
 
     items = st.lists(_items(), min_size=1, max_size=5)
@@ -85,7 +87,7 @@ def streams(*, profile: str = "default", quirks: Iterable[str] = (), failures: b
 
 
 def _uses(quirks: list[Quirk]) -> list[Use]:
-    return [Use(0, quirk.name) for quirk in quirks]
+    return [Use(1, quirk) for quirk in quirks]
 
 
 def variations(source: Source, *, profile: str = "default", quirks: Iterable[str] = ()) -> st.SearchStrategy[Case]:
@@ -114,17 +116,18 @@ def _altered(source: Source, profile: str, quirks: Iterable[str], effects: list[
     if isinstance(source, bytes):
         source = Exchange(_REQUEST, Response.from_body(200, {}, source))
     exchanges = [source] if isinstance(source, Exchange) else Cassette.load(source).exchanges
-    originals = [Original(exchange) for exchange in exchanges if Original.can_alter(exchange)]
+    in_force = catalogue.in_force()
+    originals = [Original(exchange, in_force.quirks) for exchange in exchanges if can_alter(exchange)]
     if not originals:
         raise ValueError("There is no finished response here to vary.")
-    chosen = [quirk for quirk in select(profile, quirks) if quirk.effect in effects]
+    chosen = [quirk for quirk in in_force.select(profile, quirks) if quirk.effect in effects]
     return st.one_of([st.builds(_case, st.just(each), plans(each.applicable(chosen))) for each in originals])
 
 
 def _case(original: Original, plan: Plan) -> Case:
     altered = original.alter(plan)
     error = next((use.quirk.error for use in altered.uses if use.quirk.error), None)
-    names = [str(use).partition(":")[2] for use in altered.uses]
+    names = [use.label for use in altered.uses]
     return Case(names, altered.response.chunks(), _expected(altered.result, error), altered.response)
 
 
@@ -132,8 +135,12 @@ def _expected(response: Json, error: type[ProviderError] | None) -> Expected:
     def of(kind: str) -> list[Json]:
         return [item for item in response["output"] if item["type"] == kind]
 
-    parts = [(message.get("phase"), part) for message in of("message") for part in message.get("content") or []]
-    said = [(phase, part.get("text") or part.get("refusal") or "") for phase, part in parts]
+    def words(messages: list[Json]) -> str:
+        parts = [part for message in messages for part in message.get("content") or []]
+        return "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+
+    roots = [message for message in of("message") if not is_subagents(message)]
+    refuses = any(part["type"] == "refusal" for message in roots for part in message.get("content") or [])
     outputs = {item["call_id"]: item["output"] for item in of("function_call_output")}
     calls = [
         FunctionCall(
@@ -145,15 +152,15 @@ def _expected(response: Json, error: type[ProviderError] | None) -> Expected:
         for item in of("function_call")
     ]
     reason = (response.get("incomplete_details") or {}).get("reason")
-    if reason == "content_filter" or any(part["type"] == "refusal" for _, part in parts):
+    if reason == "content_filter" or refuses:
         stop = StopReason.refusal
     elif response["status"] == "incomplete":
         stop = StopReason.length
     else:
         stop = StopReason.tool_use if open_calls(response["output"]) else StopReason.stop
     return Expected(
-        "".join(words for _, words in said),
-        "".join(words for phase, words in said if phase != "commentary"),
+        words(of("message")),
+        words([message for message in roots if message.get("phase") != "commentary"]),
         calls,
         _usage(response.get("usage") or {}),
         stop,

@@ -6,9 +6,10 @@ from pathlib import Path
 from rule_examples import EXAMPLES, STREAM_EXAMPLES
 
 from respkit import Client, Model, User, script, use_cassette
+from respkit.catalogue import in_force
 from respkit.checks import REQUEST_RULES, STREAM_RULES
 from respkit.checks.rules import OPENAI
-from respkit.fuzz.quirk import Stage, select
+from respkit.quirks import Stage
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "`scripts/generate` writes this page from the code."
@@ -49,7 +50,7 @@ def rules_page():
 
 def quirks_page():
     titles = ["What the response says", "Which events come", "Endings", "Fields", "Framing", "HTTP and chunks"]
-    quirks, default = select("all"), select()
+    quirks, default = in_force().select("all"), in_force().select()
     lines = ["# Quirks", "", f"{NOTICE} There are {len(quirks)}. The {len(default)} in bold are the default profile."]
     lines += [
         "A quirk that keeps the meaning is a variation. Any other is a fault. [Fuzzing](fuzzing.md) has the verdicts."

@@ -5,7 +5,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-
 from respkit.fuzz.quirk import QUIRKS, select
 
 CLIENTS = {

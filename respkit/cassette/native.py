@@ -1,17 +1,20 @@
 """Our own cassette format. docs/cassettes.md describes it."""
 
 import hashlib
+import re
 from base64 import b64encode
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
 from respkit.cassette.repeats import Packer, Unpacker
 from respkit.protocol.values import Json, as_dict, as_str, dumps, is_json, loads
-from respkit.traffic import Ending, Exchange, Request, Response
+from respkit.traffic import Concurrency, Ending, Exchange, Request, Response
+from respkit.traffic.sameness import order_properties, property_orders
 
-VERSION = 1
+VERSION = 2
+_NEWLINE = ord("\n")
 _EXCHANGES = b'\n "exchanges": '
 
 _Headers = dict[Annotated[str, Meta(pattern=r"^[a-z0-9_-]+\Z")], Annotated[str, Meta(pattern=r"^[ -~]*\Z")]]
@@ -19,6 +22,13 @@ _Headers = dict[Annotated[str, Meta(pattern=r"^[a-z0-9_-]+\Z")], Annotated[str, 
 
 class NewerFormat(Exception):
     pass
+
+
+class Contents(NamedTuple):
+    exchanges: list[Exchange]
+    scripted: bool
+    recorded_at: str
+    knows_senders: bool
 
 
 class Version(Struct):
@@ -30,6 +40,7 @@ class _Request(Struct, forbid_unknown_fields=True):
     url: str
     headers: _Headers = {}
     repeats: list[str] = []
+    properties: list[list[str]] = []
     json: Raw = Raw()
     text: str = ""
     base64: bytes = b""
@@ -51,6 +62,7 @@ class _Exchange(Struct):
     request: _Request
     response: _Response
     teardown: bool = False
+    concurrency: Concurrency | None = None
 
 
 class _File(Struct):
@@ -58,6 +70,7 @@ class _File(Struct):
     exchanges: list[_Exchange]
     scripted: bool = False
     recorded_at: str = ""
+    knows_senders: bool = False
 
 
 class _Named(Struct, gc=False):
@@ -68,7 +81,7 @@ _decode_file = msgspec.json.Decoder(_File).decode
 _decode_name = msgspec.json.Decoder(_Named).decode
 
 
-def decode(data: bytes) -> tuple[list[Exchange], bool, str] | None:
+def decode(data: bytes) -> Contents | None:
     """None for JSON that does not claim to be ours."""
     try:
         file = _decode_file(data)
@@ -79,19 +92,24 @@ def decode(data: bytes) -> tuple[list[Exchange], bool, str] | None:
         _check_version(version)
         raise
     _check_version(file.respkit)
+    # A formatter that sorts keys moves this one from the front.
+    reordered = not re.match(rb'\s*\{\s*"respkit"', data)
     unpacker = Unpacker()
     exchanges = []
     for stored in file.exchanges:
         sent, got = stored.request, stored.response
-        body = unpacker.unpack(loads(bytes(sent.json)) if sent.json else None, sent.repeats)
+        packed = loads(bytes(sent.json)) if sent.json else None
+        if reordered:
+            order_properties(packed, sent.properties)
+        body = unpacker.unpack(packed, sent.repeats)
         request = Request(sent.method, sent.url, sent.headers, body, sent.base64 or sent.text.encode())
         if got.events:
             response = Response(got.status, got.headers, _frames(got.events))
         else:
             response = Response.from_body(got.status, got.headers, bytes(got.json) + (got.base64 or got.text.encode()))
         response.ending, response.times, response.cuts = got.ending, got.times, got.cuts
-        exchanges.append(Exchange(request, response, stored.teardown))
-    return exchanges, file.scripted, file.recorded_at
+        exchanges.append(Exchange(request, response, stored.teardown, concurrency=stored.concurrency))
+    return Contents(exchanges, file.scripted, file.recorded_at, file.knows_senders)
 
 
 def _check_version(version: int) -> None:
@@ -107,11 +125,11 @@ def _frames(events: list[Raw]) -> list[bytes]:
     for raw in events:
         event = b"" + raw
         # Reading the type is slow, and it is mostly the last event's. The range is a fast `startswith`.
-        if not low < event < high or 10 in event:
+        if not low < event < high or _NEWLINE in event:
             if event.startswith(b'"'):
                 frames.append(loads(event).encode())
                 continue
-            if 10 in event:
+            if _NEWLINE in event:
                 # A formatter has spread the event over several lines.
                 event = msgspec.json.format(event, indent=-1)
             name = _decode_name(event).type
@@ -121,8 +139,9 @@ def _frames(events: list[Raw]) -> list[bytes]:
     return frames
 
 
-def encode(exchanges: list[Exchange], scripted: bool, recorded_at: str) -> bytes:
-    head: Json = {"respkit": VERSION, "scripted": scripted, "recorded_at": recorded_at}
+def encode(contents: Contents) -> bytes:
+    exchanges, scripted, recorded_at, knows_senders = contents
+    head: Json = {"respkit": VERSION, "scripted": scripted, "recorded_at": recorded_at, "knows_senders": knows_senders}
     head["hosts"] = [] if scripted else sorted({e.request.host for e in exchanges})
     head["models"] = sorted({as_str(e.request.fields.get("model")) for e in exchanges} - {""})
     packer = Packer()
@@ -132,15 +151,15 @@ def encode(exchanges: list[Exchange], scripted: bool, recorded_at: str) -> bytes
             "request": _request(exchange.request, number, packer),
             "response": _response(exchange.response),
         }
-        entries.append(_object(({"teardown": b"true"} if exchange.teardown else {}) | entry, 2))
+        entries.append(_object(_present(teardown=exchange.teardown, concurrency=exchange.concurrency) | entry, 2))
     fields = {key: dumps(value) for key, value in head.items() if value}
     return _object(fields | {"exchanges": _lines(b"[]", entries, 1)}, 0) + b"\n"
 
 
 def seal(data: bytes, snapshot: bytes) -> bytes:
     """Note in a cassette that this snapshot was made from just these exchanges."""
-    head, mark, rest = data.partition(_EXCHANGES)
-    return head + _seal_line(rest, snapshot) + mark + rest if mark else data
+    head, found, rest = data.partition(_EXCHANGES)
+    return head + _seal_line(rest, snapshot) + _EXCHANGES + rest if found else data
 
 
 def is_sealed(data: bytes, snapshot: bytes) -> bool:
@@ -155,7 +174,7 @@ def _seal_line(exchanges: bytes, snapshot: bytes) -> bytes:
 def _request(request: Request, number: int, packer: Packer) -> bytes:
     body, repeats = packer.pack(number, request.json)
     fields = {"method": dumps(request.method), "url": dumps(request.url)}
-    fields |= _present(headers=request.headers, repeats=repeats)
+    fields |= _present(headers=request.headers, repeats=repeats, properties=property_orders(body))
     if body is not None:
         fields["json"] = msgspec.json.format(dumps(body), indent=1).replace(b"\n", b"\n    ")
     return _object(fields | _opaque(request.content), 3)

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from respkit.cassette.files import MAX_BYTES
 from respkit.protocol.values import Json, as_dict, dumps
+from respkit.traffic.bodies import MAX_BYTES
 
 MAX_EXPANDED_ITEMS = 20_000_000
 _WHOLE = ("instructions", "tools", "text")

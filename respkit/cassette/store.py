@@ -8,19 +8,32 @@ from pathlib import Path
 
 import msgspec
 
-from respkit.cassette import files, native
+from respkit.cassette import captures, files, native
 from respkit.cassette.files import CassetteError
-from respkit.cassette.scrub import Scrubber
-from respkit.protocol import sse
-from respkit.protocol.models import OPENAI_URL
 from respkit.protocol.values import TOO_DEEP
-from respkit.traffic import Exchange, Request, Response
+from respkit.scrubbing import Scrubber
+from respkit.traffic import Exchange
 
-_RESTORE = "Restore it with `git checkout`, or record it again."
+RESTORE = "Restore it with `git checkout`, or record it again."
+_READABLE = (
+    "respkit reads its own cassettes, vcrpy's, cassetter's YAML, HAR, event streams, response bodies "
+    "and the output of `curl -i`."
+)
+_OTHER_RECORDERS = {
+    "Ruby's VCR or Betamax": rb'\bhttp_interactions"?:',
+    "go-vcr": rb"(?m)^interactions:\s+- (?:id: \d+\s+)?request:(?s:.*?)\bcode: \d{3}\b(?s:.*?)\bduration:|^version: 2$",
+    "WireMock": rb'(?s)\A\s*\{\s*"(?:mappings"|(?:id|name|request)":.*"response":\s*\{)',
+    "nock": rb'\A\s*\[\s*\{\s*"scope":',
+    "Azure's test proxy": rb'"RequestUri":',
+}
 
 
 class NotACassette(CassetteError):
     """Commands pass over such a file when it is only in a folder that they were given."""
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 @dataclass
@@ -28,56 +41,80 @@ class Cassette:
     exchanges: list[Exchange] = field(default_factory=list)
     scripted: bool = False
     """True if no server said this: it was written by hand, or altered."""
-    recorded_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    recorded_at: str = field(default_factory=_now)
+    knows_senders: bool = False
+    """It says which requests were under way together, and holds none of a wider fixture's. Format 1 does neither."""
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Cassette":
-        """Read our own format, vcrpy's, cassetter's YAML, or a raw `.sse` stream."""
+        """Read a file in any of the formats of docs/cassettes.md."""
         path = Path(path)
         data = files.read_bytes(path)
+        if not data or data.isspace():
+            raise NotACassette(path, "the file is empty", RESTORE)
         try:
-            return cls._decode(data, path.suffix)
+            return cls._decode(data)
         except native.NewerFormat as error:
             raise CassetteError(path, str(error), "Run `pip install --upgrade respkit`.") from None
         except (ValueError, RecursionError) as error:
             files.refuse_conflict(path, data)
-            cause = TOO_DEEP if isinstance(error, RecursionError) else str(error).rstrip(".")
-            if not re.search(rb'"respkit"|\binteractions"?:', data):
-                raise NotACassette(
-                    path,
-                    "this is no cassette of respkit's, vcrpy's or cassetter's" if data.strip() else cause,
-                    _RESTORE,
-                ) from None
-            raise CassetteError(path, f"the cassette is damaged: {cause}", _RESTORE) from None
+            raise _unreadable(path, data, error) from None
 
     @classmethod
-    def _decode(cls, data: bytes, suffix: str) -> "Cassette":
-        if not data or data.isspace():
-            raise ValueError("the file is empty")
-        if suffix == ".sse" or (suffix not in files.YAML and sse.is_stream(data)):
-            # Editors strip the blank line that ends the last event.
-            response = Response.from_body(200, {}, data.rstrip() + b"\n\n")
-            return cls([Exchange(Request("POST", f"{OPENAI_URL}/responses"), response)], recorded_at="")
-        if (re.match(rb"\s*\{", data) or b'"respkit":' in data[:200]) and (loaded := native.decode(data)):
-            return cls(*loaded)
-        # Importing vcrpy is slow.
-        from respkit.cassette import vcrpy
-
-        return cls(vcrpy.decode(data), recorded_at="")
+    def _decode(cls, data: bytes) -> "Cassette":
+        if re.match(rb"\s*\{", data) and (loaded := native.decode(data)):
+            return cls(loaded.exchanges, loaded.scripted, loaded.recorded_at, loaded.knows_senders)
+        for read in (captures.read_har, captures.read_answer, _read_vcrpy):
+            if (exchanges := read(data)) is not None:
+                return cls(exchanges, recorded_at="")
+        raise ValueError("it is in no known format")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Scrub it and write it atomically, in vcrpy's format if the name ends in `.yaml` or `.yml`."""
         files.write_files({Path(path): self.scrubbed().encode(Path(path).suffix)})
 
     def scrubbed(self, scrubber: Scrubber | None = None) -> "Cassette":
-        return replace(self, exchanges=(scrubber or Scrubber()).exchanges(self.exchanges))
+        if scrubber is None:
+            scrubber = Scrubber()
+            scrubber.learn_environment()
+        return replace(self, exchanges=scrubber.exchanges(self.exchanges))
 
     def encode(self, suffix: str = ".json") -> bytes:
         if suffix in files.YAML:
             from respkit.cassette import vcrpy
 
             return vcrpy.encode(self.exchanges)
-        return native.encode(self.exchanges, self.scripted, self.recorded_at)
+        return native.encode(native.Contents(self.exchanges, self.scripted, self.recorded_at, self.knows_senders))
+
+
+def _read_vcrpy(data: bytes) -> list[Exchange] | None:
+    if not _names_interactions(data):
+        return None
+    # Importing PyYAML is slow.
+    from respkit.cassette import vcrpy
+
+    return vcrpy.decode(data)
+
+
+def _names_interactions(data: bytes) -> bool:
+    return bool(re.search(rb'\binteractions"?\s*:', data))
+
+
+def _unreadable(path: Path, data: bytes, error: Exception) -> CassetteError:
+    cause = TOO_DEEP if isinstance(error, RecursionError) else str(error).rstrip(".")
+    damaged = CassetteError(path, f"the cassette is damaged: {cause}", RESTORE)
+    if re.search(rb'"respkit":\s*\d', data):
+        return damaged
+    for recorder, pattern in _OTHER_RECORDERS.items():
+        if re.search(pattern, data[:100_000]):
+            return CassetteError(path, f"this is a recording of {recorder}, which is not supported", _READABLE)
+    if isinstance(error, msgspec.ValidationError) and b"uri" not in data:
+        return CassetteError(path, f"this recording is in a format that is not supported ({cause})", _READABLE)
+    if _names_interactions(data):
+        return damaged
+    if path.suffix in (".sse", ".har") or data.startswith(b"HTTP/"):
+        return CassetteError(path, "it holds no response and no event that can be read", _READABLE)
+    return NotACassette(path, "this is no cassette", _READABLE)
 
 
 def is_native(path: Path) -> bool:

@@ -1,19 +1,40 @@
 """vcrpy's cassettes, and cassetter's YAML, which is close to them."""
 
 import io
-import zlib
 from http.client import responses as reasons
 from typing import Any
 
-import brotli
 import msgspec
 import yaml
 from msgspec import UNSET, Struct
-from vcr.serializers import yamlserializer
 
-from respkit.cassette.files import MAX_BYTES, TOO_LARGE
 from respkit.protocol.values import MAX_DEPTH, TOO_DEEP, Json, dumps
 from respkit.traffic import FRAMING, Exchange, Request, Response
+from respkit.traffic.bodies import MAX_BYTES, TOO_LARGE, decompress
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Reads the Python tags that vcrpy's versions have written, as the plain values that they hold."""
+
+
+def _held_value(loader: _Loader, node: yaml.Node) -> Any:
+    """An object is written as its arguments, or as a mapping with its `args` or its `state`."""
+    if isinstance(node, yaml.ScalarNode):
+        return loader.construct_scalar(node)
+    if isinstance(node, yaml.SequenceNode):
+        return loader.construct_sequence(node, deep=True)[0]
+    fields = loader.construct_mapping(node, deep=True)
+    return (fields.get("args") or fields.get("state") or [b""])[0]
+
+
+_TAG = "tag:yaml.org,2002:python/"
+for _name in ("str", "unicode", "object/new:_io.BytesIO"):
+    _Loader.add_constructor(_TAG + _name, _held_value)
+for _module in ("multidict", "multidict._multidict", "multidict._multidict_py"):
+    for _how in ("new", "apply"):
+        _Loader.add_constructor(f"{_TAG}object/{_how}:{_module}.istr", _held_value)
+_Loader.add_constructor(_TAG + "tuple", lambda loader, node: loader.construct_sequence(node, deep=True))
+_Loader.add_constructor(_TAG + "object/apply:builtins.iter", lambda loader, node: iter(_held_value(loader, node)))
 
 
 class _Message(Struct, kw_only=True):
@@ -49,12 +70,12 @@ class _File(Struct):
 def decode(data: bytes) -> list[Exchange]:
     try:
         _check_limits(data)
-        loaded = yamlserializer.deserialize(data)
+        loaded = yaml.load(data, _Loader)
     except yaml.YAMLError as error:
         # The error's own text can quote a line with a secret in it.
-        mark = getattr(error, "problem_mark", None)
-        place = f" at line {mark.line + 1}" if mark else ""
-        raise ValueError(f"{getattr(error, 'problem', None) or 'it is not YAML in UTF-8'}{place}") from None
+        position = getattr(error, "problem_mark", None)
+        where = f" at line {position.line + 1}" if position else ""
+        raise ValueError(f"{getattr(error, 'problem', None) or 'it is not YAML in UTF-8'}{where}") from None
     except (AttributeError, LookupError, TypeError, OverflowError):
         # PyYAML's constructors leak these for a value that does not fit its tag.
         raise ValueError("a YAML value does not fit its tag") from None
@@ -62,7 +83,7 @@ def decode(data: bytes) -> list[Exchange]:
     room = MAX_BYTES
     for interaction in msgspec.convert(loaded, _File).interactions:
         sent = interaction.request
-        request = Request.from_wire(sent.method.upper(), sent.uri, read_headers(sent.headers), _body(sent, room))
+        request = Request.from_wire(sent.method.upper(), sent.uri, _decoded_headers(sent), _body(sent, room))
         response = _response(interaction.response, room)
         room -= sum(map(len, response.frames))
         exchanges.append(Exchange(request, response))
@@ -74,7 +95,7 @@ def _check_limits(data: bytes) -> None:
     anchors: dict[str | None, tuple[int, int]] = {}
     opened: list[tuple[str | None, int]] = []
     size = deepest = 0
-    for event in yaml.parse(data, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+    for event in yaml.parse(data, Loader=_Loader):
         if isinstance(event, yaml.ScalarEvent):
             size += len(event.value) + 32
             anchors[event.anchor] = len(event.value) + 32, 0
@@ -111,8 +132,11 @@ def _response(stored: _Response, room: int) -> Response:
     status = stored.status.code if isinstance(stored.status, _Status) else stored.status or stored.status_code
     if status is None or not 100 <= status <= 599:
         raise ValueError("a response has no HTTP status")
-    headers = {name: value for name, value in read_headers(stored.headers).items() if name not in FRAMING}
-    return Response.from_body(status, headers, _body(stored, room))
+    return Response.from_body(status, _decoded_headers(stored), _body(stored, room))
+
+
+def _decoded_headers(message: _Message) -> dict[str, str]:
+    return {name: value for name, value in read_headers(message.headers).items() if name not in FRAMING}
 
 
 def _body(message: _Message, room: int) -> bytes:
@@ -128,7 +152,7 @@ def _body(message: _Message, room: int) -> bytes:
     elif isinstance(body, dict) and set(body) <= {"string", "encoding"}:
         body = body.get("string")
     if isinstance(body, bytes):
-        return _decompress(body, read_headers(message.headers).get("content-encoding", ""), room)
+        return decompress(body, read_headers(message.headers).get("content-encoding", ""), room)
     return read_body(body)
 
 
@@ -148,23 +172,6 @@ def _json(value: Any) -> bytes:
         return dumps(value)
     except TypeError as error:
         raise ValueError(f"a body is not JSON: {error}") from None
-
-
-def _decompress(body: bytes, encoding: str, room: int) -> bytes:
-    if not body or encoding in ("", "identity"):
-        return body
-    try:
-        if encoding == "br":
-            body = brotli.Decompressor().process(body, output_buffer_limit=max(room, 0) + 1)
-        elif encoding in ("gzip", "deflate"):
-            body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, max(room, 0) + 1)
-        else:
-            raise ValueError(f"a body has the unsupported encoding {encoding!r}")
-    except (brotli.error, zlib.error):
-        raise ValueError(f"a {encoding} body is damaged") from None
-    if len(body) > room:
-        raise ValueError(f"its decompressed content {TOO_LARGE}")
-    return body
 
 
 def write_response(response: Response, body: bytes | str) -> Json:
@@ -194,5 +201,5 @@ def encode(exchanges: list[Exchange]) -> bytes:
         for exchange in exchanges
         if exchange.response.status
     ]
-    text: str = yamlserializer.serialize({"version": 1, "interactions": interactions})
-    return text.encode()
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    return yaml.dump({"version": 1, "interactions": interactions}, Dumper=dumper).encode()

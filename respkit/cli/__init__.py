@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from respkit.cassette import CassetteError
-from respkit.cli import check, diff, recordings, serving
+from respkit.cli import check, diff, probe, recordings, serving
 from respkit.cli.output import BadInput
 
 
@@ -27,7 +27,7 @@ class _Commands(click.Group):
         diff.diff,
         serving.serve,
         serving.fuzz,
-        serving.probe,
+        probe.probe,
     ],
 )
 @click.version_option(package_name="respkit")

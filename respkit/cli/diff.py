@@ -10,10 +10,11 @@ import click
 
 from respkit.cassette import Cassette, files
 from respkit.cassette.store import NotACassette
-from respkit.cli.output import SUFFIXES, BadInput, json_option, project_mask, say, say_json, walk
+from respkit.cli import project
+from respkit.cli.output import SUFFIXES, BadInput, json_option, say, say_json, walk
 from respkit.review import diff as differences
-from respkit.review.snapshot import read_snapshot
-from respkit.review.transcript import transcript
+from respkit.review.snapshot import Snapshot
+from respkit.review.transcript import Style, transcript
 
 _SUFFIXES = (*SUFFIXES, ".snap")
 Pair = tuple[str, Path, Path]
@@ -41,12 +42,13 @@ def diff(paths: list[Path], base: str | None, wording: bool, markdown: bool, as_
             if not named and (new.suffix == ".snap" if wording else beside):
                 continue
             try:
-                lines = differences.diff(_text(old, wording), _text(new, wording))
+                lines = differences.diff(_body(old, wording), _body(new, wording))
             except NotACassette:
                 if named:
                     raise
                 continue
-            changes |= {name: lines} if lines else {}
+            if lines:
+                changes[name] = lines
     if as_json:
         say_json(changes)
     elif markdown or not changes:
@@ -59,12 +61,17 @@ def diff(paths: list[Path], base: str | None, wording: bool, markdown: bool, as_
     sys.exit(1 if changes else 0)
 
 
+def _body(path: Path, wording: bool) -> str:
+    """Without the first line, since a new format is no change in meaning."""
+    return _text(path, wording).partition("\n\n")[2]
+
+
 def _text(path: Path, wording: bool) -> str:
     if not path.exists():
         return ""
     if path.suffix == ".snap":
-        return read_snapshot(path)
-    return transcript(Cassette.load(path).scrubbed().exchanges, project_mask(), wording=wording)
+        return Snapshot.read(path).text
+    return transcript(Cassette.load(path).scrubbed().exchanges, project.mask(), Style(wording=wording))
 
 
 def _pairs(old: Path, new: Path) -> Iterator[Pair]:

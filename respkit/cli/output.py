@@ -1,8 +1,6 @@
-"""What the commands share: printing, bad input, finding files, and the project's settings."""
+"""What the commands share: printing, bad input and finding files."""
 
-import configparser
 import sys
-import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,11 +9,11 @@ import click
 import msgspec
 
 from respkit.cassette import files
-from respkit.protocol.values import as_dict, dumps, printable
-from respkit.review.mask import Mask
+from respkit.protocol.values import dumps, printable
 
-SUFFIXES = (".json", ".sse", *files.YAML)
+SUFFIXES = (".json", ".sse", ".har", *files.YAML)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for a program to read.")
+a_file = click.Path(path_type=Path, dir_okay=False)
 existing = click.Path(exists=True, path_type=Path)
 
 
@@ -46,26 +44,7 @@ def walk(paths: Iterable[Path], suffixes: tuple[str, ...] = SUFFIXES) -> Iterato
                 yield path, file
 
 
-def project_setting(name: str) -> list[str]:
-    """One of the plugin's lists, from the nearest file that configures pytest."""
-    names = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
-    sections = (_pytest_section(folder / each) for folder in (Path.cwd(), *Path.cwd().parents) for each in names)
-    value = as_dict(next((section for section in sections if section is not None), None)).get(name, [])
-    return [line.strip() for line in (value.splitlines() if isinstance(value, str) else value) if line.strip()]
-
-
-def _pytest_section(path: Path) -> Any:
-    if not path.is_file():
-        return None
-    text = path.read_text("utf-8-sig")
-    if path.suffix == ".toml":
-        table = tomllib.loads(text)
-        section = table.get("tool", table).get("pytest")
-        return section and section.get("ini_options", section)
-    ini = configparser.ConfigParser(interpolation=None, strict=False)
-    ini.read_string(text)
-    return next((dict(ini[name]) for name in ("pytest", "tool:pytest") if name in ini), None)
-
-
-def project_mask(*ignore: str) -> Mask:
-    return Mask([*ignore, *project_setting("respkit_ignore")], project_setting("respkit_hide"))
+def base_url(url: str) -> str:
+    if not url.startswith(("http://", "https://")):
+        raise BadInput(f"{url!r} is no base URL. It looks like https://api.openai.com/v1")
+    return url.rstrip("/").removesuffix("/responses")

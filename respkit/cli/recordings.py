@@ -82,14 +82,16 @@ def convert(source: Path, target: Path | None, to: str | None, force: bool, as_j
                 raise CassetteError(new, "it is in the way", "Name another target, or pass --force if it is no source.")
             cassette.save(new)
         except CassetteError as error:
-            errors += [] if isinstance(error, NotACassette) and source.is_dir() else [str(error)]
+            if not (isinstance(error, NotACassette) and source.is_dir()):
+                errors.append(str(error))
             continue
         written[str(file)] = str(new)
         if not as_json and not console.is_terminal:
             say(f"{file} -> {new}")
-    say_json({"written": written, "errors": errors}) if as_json else say(
-        f"Converted {len(written)}, failed {len(errors)}."
-    )
+    if as_json:
+        say_json({"written": written, "errors": errors})
+    else:
+        say(f"Converted {len(written)}, failed {len(errors)}.")
     if errors:
         raise BadInput("\n".join(errors))
 

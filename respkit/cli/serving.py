@@ -1,4 +1,4 @@
-"""`respkit serve`, `respkit fuzz` and `respkit probe`. Each imports its machinery only when it runs."""
+"""`respkit serve` and `respkit fuzz`. Each imports its machinery only when it runs."""
 
 import os
 import shlex
@@ -6,66 +6,77 @@ import shutil
 import signal
 import sys
 import threading
-from dataclasses import asdict, replace
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
+from respkit import catalogue
 from respkit.cassette import Cassette
-from respkit.checks.rulebook import parse_levels
-from respkit.cli.output import BadInput, existing, json_option, project_mask, project_setting, say, say_json
-from respkit.protocol.values import as_dict, try_loads
+from respkit.cassette.locks import claimed
+from respkit.cli import project
+from respkit.cli.output import BadInput, a_file, base_url, existing, json_option, say, say_json
 
-_file = click.Path(path_type=Path, dir_okay=False)
+if TYPE_CHECKING:
+    from respkit.fuzz.results import FuzzResult
+    from respkit.modes import Settings
+
+_tell = partial(say, err=True)
 
 
-def _settings(**more: Any) -> Any:
-    from respkit.session.settings import Settings
+def _settings(delivery: str = "events") -> "Settings":
+    from respkit.modes import Settings
 
-    rules = parse_levels(project_setting("respkit_rules"))
     hint = "run `respkit serve CASSETTE --upstream URL`"
     # One recording answers a request that streams, waits or polls.
-    return Settings(mask=project_mask("stream", "background"), rules=rules, hint=lambda action: hint, **more)
-
-
-def _web_url(url: str) -> str:
-    if not url.startswith(("http://", "https://")):
-        raise BadInput(f"{url!r} is no base URL. It looks like https://api.openai.com/v1")
-    return url.rstrip("/").removesuffix("/responses")
+    return Settings(project.rulebook(), project.mask("stream", "background"), delivery=delivery, hints=lambda _: hint)
 
 
 @click.command()
-@click.argument("cassettes", nargs=-1, required=True, type=_file)
+@click.argument("cassettes", nargs=-1, required=True, type=a_file)
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="The default is any free port.")
 @click.option("--upstream", metavar="URL", help="Record from this base URL into the one cassette.")
 @click.option("--force", is_flag=True, help="With --upstream, replace a cassette that exists.")
 @click.option("--run", is_flag=True, help="Play a server that runs its own tools: one response for each cassette.")
 @click.option("--paced", is_flag=True, help="Keep the recorded pace.")
+@project.load_option
 def serve(cassettes: list[Path], port: int, upstream: str | None, force: bool, run: bool, paced: bool) -> None:
     """Replay cassettes over HTTP on loopback, until stopped. Exits with 1 if a request was refused or differed."""
-    from respkit.server import make_front
+    from respkit.modes import Files, Lenient, Record
+    from respkit.server import require_extra
     from respkit.server.standalone import Keeper, Log, merged
-    from respkit.session import Session
 
     if upstream and (len(cassettes) > 1 or run):
         raise BadInput("--upstream records into one cassette, and does not go with --run.")
-    if upstream and cassettes[0].exists() and not force:
-        raise BadInput(f"{cassettes[0]} exists. Pass --force to record over it.")
-    settings = _settings(lenient=True, record="all" if upstream else "none", delivery="paced" if paced else "events")
-    session = Session(cassettes[0], settings, cassette=None if upstream else merged(cassettes, run))
-    front = make_front(session, upstream and _web_url(upstream))
-    keeper = Keeper(session)
-    front.observe = log = Log(session, lambda line: say(line, err=True), keeper, quiet=run)
-    stopped = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopped.set())
-    try:
-        with keeper, front.serving(port) as url:
-            say(f"OPENAI_BASE_URL={url}")
-            stopped.wait()
-    except OSError as error:
-        raise BadInput(f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}.") from None
+    settings, path = _settings("paced" if paced else "events"), cassettes[0]
+    with ExitStack() as stack:
+        if upstream:
+            stack.enter_context(claimed(path))
+            if path.exists() and not force:
+                raise BadInput(f"{path} exists. Pass --force to record over it.")
+            recording = Record(Files(path), settings)
+            stack.enter_context(keeper := Keeper(recording, _tell))
+            log = Log(recording, _tell, on_answer=keeper.changed.set)
+        else:
+            log = Log(Lenient(settings, path, merged(cassettes, run)), _tell, shows_differences=not run)
+        require_extra()
+        from respkit.server.app import Front
+
+        front = Front(log.mode, upstream and base_url(upstream))
+        front.observe = log
+        stopped = threading.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stopped.set())
+        try:
+            url = stack.enter_context(front.serving(port))
+        except OSError as error:
+            raise BadInput(f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}.") from None
+        say(f"OPENAI_BASE_URL={url}")
+        # On Windows, Ctrl-C does not interrupt a wait that has no limit.
+        while not stopped.wait(1):
+            pass
     sys.exit(1 if log.problems else 0)
 
 
@@ -84,118 +95,83 @@ def serve(cassettes: list[Path], port: int, upstream: str | None, force: bool, r
 @click.option("--save", type=click.Path(path_type=Path), metavar="FOLDER", help="Save each bug's case as a cassette.")
 @click.option("--timeout", default=60.0, show_default=True, help="The seconds that one run may take.")
 @click.option("--stall", type=float, metavar="SECONDS", help="Try stalls too. The program must give up in this time.")
+@project.load_option
 @json_option
-def fuzz(cassette: Path, command: list[str], timeout: float, stall: float | None, as_json: bool, **given: Any) -> None:
+def fuzz(
+    cassette: Path,
+    command: list[str],
+    profile: str,
+    quirks: str,
+    known: str,
+    case: str | None,
+    examples: int,
+    seconds: float | None,
+    seed: int,
+    save: Path | None,
+    timeout: float,
+    stall: float | None,
+    as_json: bool,
+) -> None:
     """Run COMMAND against each quirk, with OPENAI_BASE_URL set. Put -- before it."""
-    from respkit.fuzz.outcome import Outcome
-    from respkit.fuzz.plan import read_plan
-    from respkit.fuzz.quirk import find, select
+    from respkit.fuzz.bench import Bench, NotRepeatable
+    from respkit.fuzz.course import Course
     from respkit.fuzz.search import Options, Search
-    from respkit.fuzz.session import FuzzSession
-    from respkit.server import make_front
-    from respkit.server.command import run_command
+    from respkit.fuzz.verdicts import Policy
+    from respkit.fuzz.watching.codebase import Codebase
+    from respkit.modes import Files, Replay
+    from respkit.report import terminal
+    from respkit.server import require_extra
 
     if not shutil.which(command[0]):
         raise BadInput(f"There is no program {command[0]!r}.")
-    quirks = select(given["profile"], filter(None, given["quirks"].split(",")))
-    case = read_plan(given["case"]) if given["case"] else ()
-    options = Options(quirks, given["examples"], given["seconds"], given["seed"], case, given["save"])
-    known = [find(name).name for name in given["known"].split(",") if name]
-    recorded, settings = Cassette.load(cassette), _settings()
+    require_extra()
+    from respkit.server.app import Front
+    from respkit.server.command import Program
 
-    def open_session() -> FuzzSession:
-        return FuzzSession(cassette, settings, cassette=recorded)
-
-    def run(session: FuzzSession) -> Outcome:
-        front.use(session)
-        outcome = run_command(command, url, timeout + (stall or 0))
-        session.hung = session.hung or ("" if outcome else "had to be stopped")
-        if session.failure and not session.plan:
-            return Outcome("raised", str(session.failure))
-        return outcome or Outcome("raised", f"it was still running after {timeout:g} seconds")
-
-    def rerun(one: str) -> str:
-        return shlex.join(
-            [
-                "respkit",
-                "fuzz",
-                str(cassette),
-                f"--case={one}",
-                *([f"--stall={stall}"] if stall else []),
-                "--",
-                *command,
-            ]
-        )
-
-    def progress(result: Any) -> None:
-        if result.examples % 20 == 0:
-            say(f"{result.examples} examples so far", err=True)
-
-    front = make_front(open_session())
-    front.stall_limit = stall or timeout
-    options = options if stall else options.without_stalls()
+    in_force = catalogue.in_force()
+    chosen = in_force.select(profile, filter(None, quirks.split(",")))
+    options = Options(in_force, chosen, examples, seconds, seed, in_force.plan(case) if case else (), save)
+    known_names = [in_force.quirk(name).name for name in known.split(",") if name]
+    settings = _settings()
+    open_mode = partial(Replay, Files(cassette), recorded=Cassette.load(cassette))
+    first = open_mode(settings)
+    front = Front(first, stall_limit=stall)
     with front.serving() as url:
-        result = Search(cassette.stem, open_session, run, rerun, options, known=known, progress=progress)()
+        program = Program(command, front, url, settings, open_mode, timeout + (stall or 0))
+        outcome = program.run(first).outcome
+        if first.failure or outcome.text:
+            raise BadInput(f"The program was not fuzzed: it fails as recorded ({first.failure or outcome.text})")
+        course = Course.of(first.session.trace, settings.mask, in_force.quirks)
+        if not course.originals:
+            raise BadInput("The program was not fuzzed: respkit plays it no response that succeeds")
+        bench = Bench(program, course, Codebase(Path.cwd()), Policy())
+        search = Search(cassette.stem, bench, options, partial(_rerun, cassette, command, stall), known_names)
+        search.on_example = _show_progress
+        if not as_json:
+            search.on_bug = lambda bug: None if bug.known else say(f"{terminal.bug_entry(bug)}\n")
+        try:
+            with bench.prepared(None):
+                result = search.run()
+        except NotRepeatable as error:
+            raise BadInput(
+                f"The program was not fuzzed: it passes once, but not when it is run again ({error})"
+            ) from None
     if result.skipped:
         raise BadInput(f"The program was not fuzzed: {result.skipped}")
-    bugs = [bug for bug in result.bugs if not bug.known]
     if as_json:
-        say_json(asdict(result))
+        say_json(result)
     else:
-        total = f"Examples: {result.examples}. Bugs: {len(bugs)}. Known: {len(result.bugs) - len(bugs)}."
-        say("\n\n".join([*map(str, bugs), total + " The time ran out." * result.out_of_time]))
-    sys.exit(1 if bugs else 0)
+        say("\n".join(terminal.program_summary(cassette.name, result)))
+    sys.exit(1 if result.new_bugs else 0)
 
 
-@click.command()
-@click.argument("url")
-@click.option("--model", required=True)
-@click.option("--key-variable", metavar="NAME", help="The variable with the key. OpenAI and Azure need none named.")
-@click.option("--prompt", default="Say hello.", help="For a server with tools of its own, one that makes it use them.")
-@click.option("--extra", default="{}", metavar="JSON", help="Fields to add to each request.")
-@click.option("--timeout", default=120.0, show_default=True, help="The longest silence, in seconds.")
-@click.option("--save", type=_file, help="Save the traffic as a cassette.")
-@json_option
-def probe(
-    url: str,
-    model: str,
-    key_variable: str | None,
-    prompt: str,
-    extra: str,
-    timeout: float,
-    save: Path | None,
-    as_json: bool,
-) -> None:
-    """Check the Responses server at a base URL. Exits with 1 if it does something wrong."""
-    from respkit.cassette.scrub import Scrubber
-    from respkit.protocol.models import KEY_VARIABLE, origin_of
-    from respkit.server.probe import Probe, Unreachable
+def _rerun(cassette: Path, command: list[str], stall: float | None, case: str) -> str:
+    flags = [f"--case={case}", *(f"--load={name}" for name in project.loaded())]
+    if stall:
+        flags.append(f"--stall={stall}")
+    return shlex.join(["respkit", "fuzz", str(cassette), *flags, "--", *command])
 
-    if not isinstance(fields := try_loads(extra), dict):
-        raise BadInput("--extra takes a JSON object.")
-    # OpenAI's key goes to no other server unless it is named.
-    usual = KEY_VARIABLE.get(origin_of(url), "")
-    prober = Probe(_web_url(url), model, os.environ.get(key_variable or usual, ""), prompt, as_dict(fields), timeout)
-    scrubber = Scrubber()
-    try:
-        results = prober.run()
-    except Unreachable as error:
-        scrubber.exchanges(prober.exchanges)
-        raise BadInput(scrubber.text(str(error))) from None
-    cassette = Cassette(prober.exchanges).scrubbed(scrubber)
-    results = [replace(result, detail=scrubber.text(result.detail)) for result in results]
-    if save:
-        cassette.save(save)
-    if as_json:
-        say_json([asdict(result) for result in results])
-    for result in [] if as_json else results:
-        lines = [
-            f"{result.status:<24} {result.check}",
-            result.detail,
-            result.breaks and f"Breaks: {result.breaks}",
-        ]
-        say(
-            f"\n{'':<27}".join(filter(None, lines)),
-            {"ok": "green", "wrong": "red", "odd": "yellow"}.get(result.status),
-        )
-    sys.exit(1 if any(result.status == "wrong" for result in results) else 0)
+
+def _show_progress(result: "FuzzResult") -> None:
+    if result.examples % 20 == 0:
+        _tell(f"{result.examples} examples so far")

@@ -1,216 +1,211 @@
-"""The search: a fixed sweep of single quirks, then combinations that Hypothesis draws and shrinks."""
+"""The search: a fixed sweep of single quirks, then each pair, then what Hypothesis draws and shrinks."""
 
-import random
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 
-import hypothesis
-from hypothesis import strategies as st
-from hypothesis.errors import NoSuchExample
+from hypothesis.database import ExampleDatabase
 
 from respkit.cassette import Cassette
 from respkit.cassette.files import portable_name
-from respkit.checks import Finding
-from respkit.fuzz.outcome import Outcome
-from respkit.fuzz.plan import Original, Plan, Use, compatible, write_plan
-from respkit.fuzz.quirk import Quirk
-from respkit.fuzz.report import Bug
-from respkit.fuzz.session import FuzzSession
-from respkit.fuzz.verdict import Judge, Policy, Run, Verdict
-from respkit.session.steps import Playback
+from respkit.catalogue import Catalogue
+from respkit.fuzz import drawing
+from respkit.fuzz.bench import Bench
+from respkit.fuzz.results import Bug, FuzzResult, OpenQuestion, Sighting
+from respkit.fuzz.verdicts import Undecided, Wrong
+from respkit.quirks import Effect, Quirk
+from respkit.quirks.plan import Plan, Use, write_plan
 
 DEFAULT_EXAMPLES = 50
+_FLAKY = Undecided("a finding did not come again when its case was run once more", "Look for a race in the test.")
+_LEFT_STATE = Undecided(
+    "an example left state behind, so that the test no longer passes untouched, and fuzzing it stopped",
+    "Reset that state, such as a cache or a circuit breaker, in a fixture.",
+)
 
 
 @dataclass(frozen=True)
 class Options:
+    catalogue: Catalogue
     quirks: list[Quirk]
     examples: int = DEFAULT_EXAMPLES
     seconds: float | None = None
     seed: int = 0
     case: Plan = ()
     save: Path | None = None
-
-    def without_stalls(self) -> "Options":
-        return replace(self, quirks=[quirk for quirk in self.quirks if not quirk.stalls])
-
-
-@dataclass
-class Result:
-    examples: int = 0
-    bugs: list[Bug] = field(default_factory=list)
-    tried: list[str] = field(default_factory=list)
-    skipped: str = ""
-    """Why nothing was fuzzed."""
-    unrepeatable: bool = False
-    out_of_time: bool = False
-
-
-class _Spent(BaseException):
-    """Hypothesis would take an ordinary exception for a failing example."""
-
-
-def plans(uses: list[Use], least: int = 0) -> st.SearchStrategy[Plan]:
-    """Short lists of self-contained uses, so that shrinking drops one at a time."""
-
-    def varied(use: Use, n: int) -> Use:
-        return use._replace(n=n) if len(use.quirk.sweep) > 1 else use
-
-    if not uses:
-        return st.just(())
-    each = st.builds(varied, st.sampled_from(uses), st.integers(0, 99))
-    return st.lists(each, min_size=least, max_size=5).map(compatible)
+    database: ExampleDatabase | None = None
 
 
 @dataclass
 class Search:
-    """`open` makes a fresh session, `run` runs the client against it, and `command` says how to run one case."""
-
     name: str
-    open: Callable[[], FuzzSession]
-    run: Callable[[FuzzSession], Outcome]
-    command: Callable[[str], str]
+    bench: Bench
     options: Options
-    policy: Policy = field(default_factory=Policy)
-    known: Iterable[str] = ()
-    progress: Callable[[Result], None] = lambda result: None
+    command: Callable[[str], str]
+    """How the user runs one case."""
+    known: Collection[str] = ()
+    on_bug: Callable[[Bug], None] = lambda bug: None
+    on_example: Callable[[FuzzResult], None] = lambda result: None
+    result: FuzzResult = field(default_factory=FuzzResult)
+    _verdicts: dict[Plan, Wrong | Undecided | None] = field(default_factory=dict)
 
-    def __call__(self) -> Result:
-        self._result = Result()
-        self._deadline = time.monotonic() + (self.options.seconds or float("inf"))
-        self._originals: dict[int, Original] = {}
-        self._usual: list[Finding] = []
-        self._verdicts: dict[Plan, Verdict | None] = {}
-        self._bugs: dict[tuple[str, str], Bug] = {}
-        if not self._prepare():
-            return self._result
-        if self.options.case:
-            self._try_case(self.options.case)
-        else:
-            self._combine(self._sweep())
-        self._result.bugs = list(self._bugs.values())
-        return self._result
-
-    def _play(self, plan: Plan) -> Run:
-        session = self.open().follow(plan, self._originals, self._usual)
-        return Run(session, self.run(session))
-
-    def _prepare(self) -> bool:
-        baselines: list[Run] = []
-        for reason in ("it fails as recorded", "it passes once, but not when it is run again"):
-            baselines.append(run := self._play(()))
-            if run.outcome.kind != "passed":
-                self._result.skipped, self._result.unrepeatable = f"{reason} ({run.outcome.text})", True
-                return False
-        self._judge = Judge(baselines, self.policy)
-        self._usual += baselines[0].session.findings
-        finished = set()
-        for step in baselines[0].session.steps:
-            # A last poll is fuzzed. Retrieving what the client has had already is not: the two must agree.
-            if isinstance(step, Playback) and Original.can_alter(step.exchange):
-                if step.sent.creates or step.exchange.turn.id not in finished:
-                    self._originals.setdefault(baselines[0].session.place_of(step), Original(step.exchange))
-                finished.add(step.exchange.turn.id)
-        if not self._originals:
-            self._result.skipped = "respkit plays it no response that succeeds"
-        return bool(self._originals)
-
-    def _places(self) -> list[int]:
-        """One response of each shape, and the last: a long conversation repeats itself."""
-        shapes: dict[object, int] = {}
-        for place, original in sorted(self._originals.items()):
-            items = original.exchange.turn.items
-            shapes.setdefault((original.stream, *((str(i.get("type")), str(i.get("name"))) for i in items)), place)
-        return sorted({*shapes.values(), max(self._originals)})
+    def run(self) -> FuzzResult:
+        self._ends_at = time.monotonic() + (self.options.seconds or float("inf"))
+        with suppress(drawing.Enough):
+            if self.options.case:
+                self._try_case(self.options.case)
+            else:
+                self._explore()
+        if not self.result.left_state and not self.bench.passes_untouched():
+            self.result.left_state = True
+            self._leave_open(next(reversed(self._verdicts), ()), _LEFT_STATE)
+        self.result.tried = sorted({use.quirk.name for plan in self._verdicts for use in plan})
+        return self.result
 
     def _try_case(self, plan: Plan) -> None:
-        if not all(use.place in self._originals and self._originals[use.place].alter([use]).uses for use in plan[:1]):
-            self._result.skipped = f"the case {write_plan(plan)} does not apply to it"
-        elif verdict := self._verdict(plan):
-            self._report(plan, verdict)
+        originals = self.bench.course.originals
+        if all(use.number in originals for use in plan) and originals[plan[0].number].alter(plan[:1]).uses:
+            self._try(plan)
+        else:
+            self.result.skipped = f"the case {write_plan(plan)} does not apply to it"
+
+    def _explore(self) -> None:
+        uses = self._sweep()
+        if not uses:
+            self.result.skipped = "none of the chosen quirks applies to it"
+        for use in uses:
+            self._try((use,))
+        # Combining a quirk that fails alone would only find it again.
+        troubled = {use.quirk for use in uses if self._verdicts[use,] or use.quirk.name in self.known}
+        sound = [use for use in uses if use.quirk not in troubled]
+        if self.options.examples:
+            self._try_remembered()
+        goal = self.result.examples + self.options.examples
+        self._cover_pairs([use for use in sound if not use.is_fault], goal)
+        self._draw(list(dict.fromkeys(use._replace(form=0) for use in sound)), goal)
 
     def _sweep(self) -> list[Use]:
-        """Returns what passed, since combining a quirk that fails alone would only find it again."""
-        uses = [
-            use for place in self._places() for use in self._originals[place].applicable(self.options.quirks, place)
-        ]
-        failed = set(self.known)
-        for use in uses:
-            if verdict := self._verdict((use,)):
-                self._report((use,), verdict)
-                failed.add(use.name)
-        if not uses:
-            self._result.skipped = "none of the chosen quirks applies to it"
-        self._result.tried = sorted({plan[0].name for plan in self._verdicts})
-        return list(dict.fromkeys(use._replace(n=0) for use in uses if use.name not in failed))
+        """Variations first: a fault is likelier to leave state behind."""
+        course = self.bench.course
+        uses = []
+        for number in course.worth_altering():
+            uses += course.originals[number].applicable(self.options.quirks, number)
+        playable = [use for use in uses if course.can_play(use.quirk, use.number)]
+        self.result.not_played = sorted({use.quirk.name for use in uses} - {use.quirk.name for use in playable})
+        return sorted(playable, key=lambda use: use.is_fault)
 
-    def _combine(self, uses: list[Use]) -> None:
-        goal = self._result.examples + self.options.examples
-        while uses and (plan := self._find(uses, goal)):
-            if verdict := self._verdicts[plan]:
-                self._report(plan, verdict)
-            uses = [use for use in uses if use.name != plan[-1].name]
+    def _cover_pairs(self, variations: list[Use], goal: int) -> None:
+        """Each plan has a pack for each response."""
+        numbers = sorted({use.number for use in variations})
+        by_response = [drawing.packs([use for use in variations if use.number == number]) for number in numbers]
+        for packs in zip_longest(*by_response, fillvalue=()):
+            if self.result.examples >= goal:
+                return
+            plan = tuple(use for pack in packs for use in pack)
+            if self._is_new(self._verdict(plan)):
+                self._try(self._shrunk(plan), remember=True)
 
-    def _find(self, uses: list[Use], goal: int) -> Plan:
-        """A shrunk plan that shows a new bug, or the empty one."""
-        shrinking = False
+    def _shrunk(self, plan: Plan) -> Plan:
+        for use in plan:
+            shorter = tuple(each for each in plan if each != use)
+            if shorter and isinstance(self._verdict(shorter), Wrong):
+                plan = shorter
+        return plan
 
-        def is_new(plan: Plan) -> bool:
-            nonlocal shrinking
-            if not shrinking and (self._result.examples >= goal or self._result.out_of_time):
-                raise _Spent
-            verdict = self._verdict(plan) if plan else None
-            found = verdict is not None and (verdict.title, verdict.cause) not in self._bugs
-            shrinking = shrinking or found
-            return found
+    def _draw(self, uses: list[Use], goal: int) -> None:
+        is_shrinking = False
 
-        # Hypothesis draws some plans twice, and those do not count towards the goal.
-        # Each setting is given, so that none comes from the user's profile or from `CI`.
-        settings = hypothesis.settings(
-            max_examples=10 * self.options.examples + 1,
-            backend="hypothesis",
-            database=None,
-            deadline=None,
-            derandomize=False,
-            print_blob=False,
-            suppress_health_check=list(hypothesis.HealthCheck),
-            phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
-            verbosity=hypothesis.Verbosity.quiet,
-        )
-        try:
-            return hypothesis.find(plans(uses, 2), is_new, settings=settings, random=random.Random(self.options.seed))
-        except (NoSuchExample, _Spent):
-            return ()
+        def shows_a_bug(plan: Plan) -> bool:
+            nonlocal is_shrinking
+            if not is_shrinking and self.result.examples >= goal:
+                raise drawing.Enough
+            is_new = self._has_one_verdict(plan) and self._is_new(self._verdict(plan))
+            is_shrinking = is_shrinking or is_new
+            return is_new
 
-    def _verdict(self, plan: Plan) -> Verdict | None:
+        while uses and (plan := drawing.find(uses, shows_a_bug, self.options.seed, self.options.examples)):
+            plan = self._shrunk(plan)
+            self._try(plan, remember=True)
+            uses = [use for use in uses if use.quirk is not plan[-1].quirk]
+            is_shrinking = False
+
+    def _has_one_verdict(self, plan: Plan) -> bool:
+        """Faults may strike several turns, if all but the last are failures that a client can recover from."""
+        faults = sorted((use for use in plan if use.is_fault), key=lambda use: use.number)
+        return all(use.quirk.effect is Effect.failure for use in faults[:-1])
+
+    def _try_remembered(self) -> None:
+        """What an earlier run found by combining comes first, whatever today's seed."""
+        database, key = self.options.database, f"respkit {self.name}".encode()
+        if database is None:
+            return
+        for case in sorted(database.fetch(key)):
+            with suppress(ValueError):
+                plan = self.options.catalogue.plan(case.decode())
+                if not self._is_chosen(plan) or isinstance(self._try(plan), Wrong):
+                    continue
+            database.delete(key, case)
+
+    def _is_chosen(self, plan: Plan) -> bool:
+        return all(use.quirk in self.options.quirks and use.number in self.bench.course.originals for use in plan)
+
+    def _is_new(self, verdict: Wrong | Undecided | None) -> bool:
+        found = {(bug.title, bug.cause) for bug in self.result.bugs}
+        return isinstance(verdict, Wrong) and (verdict.title, verdict.cause) not in found
+
+    def _verdict(self, plan: Plan) -> Wrong | Undecided | None:
         if plan not in self._verdicts:
-            if time.monotonic() > self._deadline:
-                self._result.out_of_time = True
-                return None
-            run = self._play(plan)
-            verdict = self._judge(run)
-            self._verdicts[plan] = verdict and verdict._replace(did=run.session.hide(verdict.did))
-            self._result.examples += 1
-            self.progress(self._result)
+            if time.monotonic() > self._ends_at:
+                self.result.out_of_time = True
+                raise drawing.Enough
+            self._verdicts[plan] = verdict = self.bench.verdict(plan)
+            self.result.examples += 1
+            if isinstance(verdict, Undecided):
+                self._leave_open(plan, verdict)
+            self.on_example(self.result)
         return self._verdicts[plan]
 
-    def _report(self, plan: Plan, verdict: Verdict) -> None:
-        known = any(use.name in self.known for use in plan)
-        # A known quirk must not hide another that trips over the same line.
-        key = verdict.title, verdict.cause + " (known)" * known
-        case = write_plan(plan)
-        if bug := self._bugs.get(key):
-            bug.quirks.setdefault(plan[-1].name, [case, verdict.did])
-            return
-        # Once more, so that a flaky test is not blamed on a quirk.
-        run = self._play(plan)
-        if self._judge(run) is None:
-            return
-        bug = self._bugs[key] = Bug.of(plan, verdict, self.command(case), known)
+    def _try(self, plan: Plan, *, remember: bool = False) -> Wrong | Undecided | None:
+        verdict = self._verdict(plan)
+        if isinstance(verdict, Wrong) and self._report(plan, verdict) and remember and self.options.database:
+            self.options.database.save(f"respkit {self.name}".encode(), write_plan(plan).encode())
+        return verdict
+
+    def _leave_open(self, plan: Plan, undecided: Undecided) -> None:
+        questions = self.result.undecided
+        if not any(question.reason == undecided.reason for question in questions):
+            questions.append(OpenQuestion(undecided.reason, undecided.remedy, []))
+        next(question for question in questions if question.reason == undecided.reason).cases.append(write_plan(plan))
+
+    def _report(self, plan: Plan, wrong: Wrong) -> bool:
+        case, known = write_plan(plan), any(use.quirk.name in self.known for use in plan)
+        if bug := next((each for each in self.result.bugs if each.key == (wrong.title, wrong.cause, known)), None):
+            bug.quirks.setdefault(plan[-1].quirk.name, Sighting(case, self._scrubbed(wrong.did)))
+            return True
+        if not self.bench.passes_untouched():
+            self.result.left_state = True
+            self._leave_open(plan, _LEFT_STATE)
+            raise drawing.Enough
+        again = self.bench.verdict(plan, confirming=True)
+        if not isinstance(again, Wrong):
+            self._leave_open(plan, again or _FLAKY)
+            return False
+        bug = Bug.of(plan, replace(wrong, did=self._scrubbed(wrong.did)), self.command(case), known)
+        bug.frames = list(map(self._scrubbed, bug.frames))
         if self.options.save:
-            path = self.options.save / f"{portable_name(f'{self.name}.{case}')}.json"
-            played = [step.exchange for step in run.session.steps if step.exchange.response.status]
-            Cassette(played, scripted=True).scrubbed(run.session.scrubber).save(path)
-            bug.saved = str(path)
+            bug.saved = str(self._save(self.options.save / f"{portable_name(f'{self.name}.{case}')}.json"))
+        self.result.bugs.append(bug)
+        self.on_bug(bug)
+        return True
+
+    def _scrubbed(self, text: str) -> str:
+        return self.bench.last_session.scrubber().report(text)
+
+    def _save(self, path: Path) -> Path:
+        session = self.bench.last_session
+        played = [step.exchange for step in session.trace if not step.missed]
+        Cassette(played, scripted=True).scrubbed(session.scrubber()).save(path)
+        return path

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pytest
 
-from respkit.plugin.options import MARKERS, add_options, base_url, is_live, is_marked
+from respkit.plugin.options import MARKERS, add_options, base_url, goes_online, is_fuzzing, is_live, is_marked
 
 if TYPE_CHECKING:
-    from respkit.session import Session
+    from respkit.modes import Mode, SessionView
+    from respkit.plugin.runner import Runner
+    from respkit.plugin.summary import Summary
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -25,18 +27,18 @@ def pytest_configure(config: pytest.Config) -> None:
         _start(config)
 
 
-def _start(config: pytest.Config) -> None:
-    if not config.pluginmanager.has_plugin("respkit-summary"):
-        from respkit.plugin.summary import Summary
+def _start(config: pytest.Config) -> "Summary":
+    from respkit.plugin.summary import Summary
 
+    if not config.pluginmanager.has_plugin("respkit-summary"):
         config.pluginmanager.register(Summary(config), "respkit-summary")
+    return cast(Summary, config.pluginmanager.get_plugin("respkit-summary"))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection(session: pytest.Session) -> Generator[None, Any, Any]:
-    option = session.config.option
     with pytest.MonkeyPatch.context() as patch:
-        if (url := base_url(session.config)) and (option.respkit_live or option.respkit_record in ("once", "all")):
+        if (url := base_url(session.config)) and goes_online(session.config):
             # For a client that is built on import.
             patch.setenv("OPENAI_BASE_URL", url)
         return (yield)
@@ -53,39 +55,49 @@ def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, A
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_collection_modifyitems(
-    session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
-) -> Generator[None, Any, Any]:
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None, Any, Any]:
     # Other hooks may deselect tests, and may add our markers.
     collected = list(items)
     result = yield
     ours = [item for item in dict.fromkeys(collected + items) if is_marked(item) or is_live(item)]
     if ours or config.option.respkit_prune:
-        from respkit.plugin.running import Runner
+        from respkit.plugin.runner import Runner
 
-        _start(config)
-        runner = Runner(session, ours, collected if len(items) == len(collected) else None)
+        summary = _start(config)
+        summary.all_items = collected if len(items) == len(collected) else None
+        runner = Runner(config, summary, ours)
         config.pluginmanager.register(runner, "respkit-runner")
+        if is_fuzzing(config):
+            _start_fuzzing(config, runner)
     return result
 
 
-class _Current:
-    """Stands for the running test's session. Hypothesis objects to a fixture that is made for each test."""
+def _start_fuzzing(config: pytest.Config, runner: "Runner") -> None:
+    from respkit.plugin.fuzzing import Fuzzer, read_options
 
-    def __init__(self, config: pytest.Config) -> None:
-        self._config = config
+    # Only now, since any conftest.py may add quirks. In an xdist worker, each test says it instead.
+    if not hasattr(config, "workerinput"):
+        try:
+            read_options(config)
+        except ValueError as error:
+            raise pytest.UsageError(str(error)) from None
+    config.pluginmanager.register(Fuzzer(config, runner), "respkit-fuzzer")
 
-    def __getattr__(self, name: str) -> Any:
-        runner = self._config.pluginmanager.get_plugin("respkit-runner")
-        if name.startswith("_") or not runner or not runner.session:
-            raise AttributeError(f"respkit_session has no {name}: it works within a test that has the respkit marker.")
-        return getattr(runner.session, name)
+
+def _current_mode(config: pytest.Config) -> "Mode":
+    runner = cast("Runner | None", config.pluginmanager.get_plugin("respkit-runner"))
+    if runner is None or runner.opener.current is None:
+        raise AttributeError("respkit_session works within a test that has the respkit marker.")
+    return runner.opener.current
 
 
+# Hypothesis objects to a fixture that is made for each test.
 @pytest.fixture(scope="session")
-def respkit_session(pytestconfig: pytest.Config) -> "Session":
+def respkit_session(pytestconfig: pytest.Config) -> "SessionView":
     """The running test's traffic: `requests`, `turns`, `findings`, `quirks` and `script`."""
-    return cast("Session", _Current(pytestconfig))
+    from respkit.modes import SessionView
+
+    return SessionView(lambda: _current_mode(pytestconfig))
 
 
 @pytest.fixture(scope="session")
@@ -97,8 +109,7 @@ def respkit_model(pytestconfig: pytest.Config) -> str:
 @pytest.fixture
 def respkit_server(pytestconfig: pytest.Config) -> Iterator[str]:
     """The base URL of a loopback server that plays, or records, the running test's cassette."""
-    from respkit.server import serving_session
+    from respkit.server import serving
 
-    runner: Any = pytestconfig.pluginmanager.get_plugin("respkit-runner")
-    with serving_session(runner.session) as url:
+    with serving(_current_mode(pytestconfig)) as url:
         yield url

@@ -1,156 +1,193 @@
-"""Fuzzes one test, with fresh fixtures for each example."""
+"""Fuzzes each marked test before pytest's own run of it, which then reports what was found."""
 
 import inspect
+import os
+import pkgutil
 import sys
 import time
-import traceback
-from collections.abc import Callable
-from dataclasses import asdict, replace
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import pytest
-from _pytest.runner import runtestprotocol
+from hypothesis.database import DirectoryBasedExampleDatabase
 
-from respkit.fuzz.outcome import Outcome, classify
-from respkit.fuzz.plan import read_plan
-from respkit.fuzz.quirk import find, select
-from respkit.fuzz.search import DEFAULT_EXAMPLES, Options, Result, Search
-from respkit.fuzz.session import FuzzSession
-from respkit.fuzz.verdict import Policy
-from respkit.fuzz.watch import codes_of, watching
-from respkit.plugin.marks import Marks, command
+from respkit import catalogue
+from respkit.fuzz.bench import Bench, NotRepeatable
+from respkit.fuzz.course import Course
+from respkit.fuzz.results import Bug, FuzzResult
+from respkit.fuzz.search import DEFAULT_EXAMPLES, Options, Search
+from respkit.fuzz.verdicts import Policy
+from respkit.fuzz.watching.codebase import Codebase
+from respkit.fuzz.watching.tools import code_of
+from respkit.fuzz.watching.waits import Watchdog
+from respkit.plugin import isolation
+from respkit.plugin.attempt import Purpose, our_fault
+from respkit.plugin.marks import Marks, command, is_generated
 from respkit.plugin.options import is_adopted
-from respkit.plugin.running import Attempt
-from respkit.session import Session
+from respkit.plugin.runner import Runner
+from respkit.plugin.trials import AfterFuzzing, Case, Failing, FirstRun, TestExecutor
+from respkit.protocol.values import counted
+from respkit.report import TestResult, terminal
 
-_PROGRESS_EVERY = 5
+_PROGRESS_EVERY = 30
+
+
+class BadSetting(Exception):
+    pass
 
 
 def read_options(config: pytest.Config) -> Options:
-    option = config.option
+    option, in_force = config.option, catalogue.in_force()
     names = option.respkit_quirks.split(",") if option.respkit_quirks else ()
     return Options(
-        select(option.respkit_profile or config.getini("respkit_profile"), names),
+        in_force,
+        in_force.select(option.respkit_profile or config.getini("respkit_profile"), names),
         DEFAULT_EXAMPLES if option.respkit_examples is None else option.respkit_examples,
         option.respkit_time,
         option.respkit_seed or 0,
-        read_plan(option.respkit_case) if option.respkit_case else (),
-        Path(option.respkit_save) if option.respkit_save else None,
+        in_force.plan(option.respkit_case) if option.respkit_case else (),
+        Path(option.respkit_save).absolute() if option.respkit_save else None,
+        DirectoryBasedExampleDatabase(config.rootpath / ".hypothesis" / "examples"),
     )
 
 
-def fuzz(item: pytest.Item, attempts: dict[pytest.Item, Attempt]) -> Attempt:
-    """Returns the state for the run that pytest reports."""
-    try:
-        marks = Marks(item)
-        if marks.generated or marks.values.get("fuzz") is False or not isinstance(item, pytest.Function):
-            return Attempt(news={"notes": ["not fuzzed: it is a Hypothesis test"] * marks.generated})
-        result = _Trials(item, marks, attempts).search()
-    except ValueError as error:
-        return Attempt(problem=f"respkit: {error}")
-    except Exception:
-        return Attempt(problem=f"This is a fault in respkit, not in your code.\n{traceback.format_exc()}")
-    bugs = [bug for bug in result.bugs if not bug.known]
-    found = {name for bug in result.bugs for name in bug.quirks}
-    notes = [f"not fuzzed: {result.skipped}"] if result.skipped else []
-    notes += [f"the time ran out after {result.examples} examples"] if result.out_of_time else []
-    own = set(marks.values["known"]) - set(item.config.getini("respkit_known"))
-    notes += [f"{name} is marked as known, but no longer fails" for name in sorted(own & set(result.tried) - found)]
-    heading = f"Fuzzing found {len(bugs)} bug{'s' * (len(bugs) != 1)} in {result.examples} examples."
-    return Attempt(
-        problem="\n\n".join([heading, *map(str, bugs)]) if bugs else "",
-        passed_before=result.unrepeatable,
-        news={
-            "examples": result.examples,
-            "bugs": [asdict(bug) for bug in result.bugs],
-            "notes": notes,
-            "tried": result.tried,
-        },
-    )
+class Fuzzer:
+    def __init__(self, config: pytest.Config, runner: Runner) -> None:
+        self._config, self._runner = config, runner
+        self._timeouts: dict[pytest.Item, Any] = {}
+        self._is_fuzzing = False
+        self._progress_at = time.monotonic()
 
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> bool | None:
+        """pytest-timeout's limit is for one run of a test. Each example has a deadline of its own."""
+        if self._is_fuzzing:
+            return True
+        self._timeouts[item] = settings
+        return None
 
-class _Trials:
-    def __init__(self, item: pytest.Function, marks: Marks, attempts: dict[pytest.Item, Attempt]) -> None:
-        self.item, self.marks, self.attempts = item, marks, attempts
-        self.code = getattr(inspect.unwrap(item.function), "__code__", None)
-        self.watched = codes_of(marks.values["watch"])
-        # Over a socket we see neither the client's timeout nor its exceptions.
-        self.remote = "respkit_server" in item.fixturenames
-        self.shown = time.monotonic()
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> None:
+        timeout = self._timeouts.pop(item, None)
+        if item not in self._runner.ours or self._runner.opener.goes_live(item):
+            return
+        if timeout:
+            self._config.hook.pytest_timeout_cancel_timer(item=item)
+        result = TestResult(item.nodeid)
+        self._progress_at = time.monotonic()
+        self._is_fuzzing = True
+        try:
+            with isolation.unnoticed(item):
+                purpose = self._fuzz(item, result)
+        except BadSetting as error:
+            purpose = Failing(f"respkit: {error}")
+        except Exception:
+            purpose = Failing(our_fault())
+        finally:
+            self._is_fuzzing = False
+        self._runner.prepare(item, purpose, result)
+        if timeout:
+            self._config.hook.pytest_timeout_set_timer(item=item, settings=timeout)
 
-    def search(self) -> Result:
-        item, values = self.item, self.marks.values
-        options = read_options(item.config)
-        if self.remote:
-            options = options.without_stalls()
-        known, must_pass = ([find(name).name for name in values[key]] for key in ("known", "must_pass"))
-        # A test that expects an exception passes whichever one the client raises.
-        expects = bool(self.code and {"raises", "assertRaises", "assertRaisesRegex"} & set(self.code.co_names))
-        policy = Policy(
-            bool(values.get("returns_errors")) or expects,
-            tuple(must_pass),
-            tuple(c.co_name for c in self.watched),
-        )
-        if item.config.option.respkit_record == "all" or (
-            item.config.option.respkit_record == "once" and not self.marks.cassette.exists()
-        ):
-            return Result(skipped="it is being recorded")
-        # The first run is an ordinary one. It finds the cassette, and loads it for all the others.
-        first = self._attempt(Attempt(trial=True))
-        if first.session is None or first.error:
-            skipped = isinstance(first.error, pytest.skip.Exception) or first.session is None
-            return Result(skipped="" if skipped else "it fails as recorded")
+    def _fuzz(self, item: pytest.Item, result: TestResult) -> Purpose:
+        try:
+            marks, options = Marks.of(item), read_options(self._config)
+            known = [options.catalogue.quirk(name).name for name in marks.known]
+            policy, watch = _policy(marks, options), list(map(_watched, marks.watch))
+        except (ValueError, ImportError, AttributeError) as error:
+            raise BadSetting(error) from None
+        if not marks.fuzz or not isinstance(item, pytest.Function):
+            return Purpose()
+        if reason := self._why_not(item, marks):
+            return _not_fuzzed(result, reason)
+        executor = TestExecutor(item, self._runner, Watchdog())
+        first = executor.attempt(FirstRun())
+        if first.mode is None or isinstance(first.error, pytest.skip.Exception):
+            return Purpose()
+        if first.error:
+            return _not_fuzzed(result, f"it fails as recorded, with {type(first.error).__name__}")
+        course = Course.of(first.mode.session.trace, first.mode.settings.mask, options.catalogue.quirks)
+        if not course.originals:
+            result.notes.append("not fuzzed: respkit plays it no response that succeeds")
+            return AfterFuzzing()
+        codebase = Codebase(self._config.rootpath, getattr(inspect.unwrap(item.function), "__code__", None))
+        bench = Bench(executor, course, codebase, policy, marks.deadline)
         flags = ["--respkit-adopt"] if is_adopted(item) else []
-
-        def run_case(case: str) -> str:
-            return command(item, *flags, f"--respkit-case={case}")
-
         search = Search(
-            item.nodeid,
-            self._opener(first.session),
-            self._run,
-            run_case,
-            options,
-            policy,
-            known,
-            self._progress,
+            item.nodeid, bench, options, lambda case: command(item, *flags, f"--respkit-case={case}"), known
         )
-        result = search()
-        if result.unrepeatable:
-            result.skipped = "it passes once, but not when it is run again in the same process"
-        return result
+        search.on_example = lambda so_far: self._show_progress(item, so_far)
+        if not options.case:
+            search.on_bug = self._show_bug
+        try:
+            with executor.watchdog.running(), bench.prepared(watch):
+                result.fuzz = search.run()
+        except NotRepeatable:
+            result.notes.append("not fuzzed: it passes once, but not when it is run again in the same process")
+            return AfterFuzzing()
+        result.notes += _notes(search.result, set(known) - set(self._config.getini("respkit_known")))
+        bugs = search.result.new_bugs
+        if options.case and not search.result.skipped:
+            return Case(bench.rig(options.case), terminal.bug_entry(bugs[0]) if bugs else None)
+        problem = terminal.fuzz_failure(search.result) if bugs else None
+        return AfterFuzzing(problem)
 
-    def _opener(self, first: Session) -> Callable[[], FuzzSession]:
-        def open_session() -> FuzzSession:
-            settings = replace(first.settings, record="none", delivery="events")
-            return FuzzSession(first.path, settings, snapshot=self.marks.snapshot, cassette=first.recorded)
+    def _why_not(self, item: pytest.Item, marks: Marks) -> str | None:
+        record = self._config.option.respkit_record
+        if record == "all" or (record == "once" and not os.path.lexists(marks.files(item).cassette)):
+            return "it is being recorded"
+        return "it is a Hypothesis test" if is_generated(item) else None
 
-        return open_session
+    def _show_bug(self, bug: Bug) -> None:
+        """At once, so that a run that is cut short keeps its findings."""
+        if not bug.known and self._runner.opener.shared.is_new_bug(bug.key):
+            self._show(f"\n\n{terminal.bug_entry(bug)}\n")
 
-    def _run(self, session: FuzzSession) -> Outcome:
-        with watching(self.watched, session.tool_runs):
-            attempt = self._attempt(Attempt(session=session, trial=True))
-        outcome = classify(attempt.error, self.code, session.senders)
-        return replace(outcome, kind="raised") if self.remote and outcome.kind == "rejected" else outcome
+    def _show_progress(self, item: pytest.Item, so_far: FuzzResult) -> None:
+        if time.monotonic() - self._progress_at > _PROGRESS_EVERY:
+            self._progress_at = time.monotonic()
+            self._show(f"\n{item.nodeid}: {so_far.examples} examples so far ")
 
-    def _attempt(self, attempt: Attempt) -> Attempt:
-        self.attempts[self.item] = attempt
-        parent: Any = self.item.parent
-        # With the parent as the next item, fixtures of wider scope stay up.
-        runtestprotocol(self.item, log=False, nextitem=parent)
-        self.item._report_sections.clear()
-        if vars(self.item).pop("_instance", None) is not None:
-            # A method gets a fresh instance too.
-            self.item._obj = None
-        return attempt
-
-    def _progress(self, result: Result) -> None:
-        if time.monotonic() - self.shown > _PROGRESS_EVERY:
-            self.shown = time.monotonic()
+    def _show(self, text: str) -> None:
+        # A worker's standard output goes nowhere.
+        stream = sys.__stderr__ if hasattr(self._config, "workerinput") else sys.stdout
+        if stream:
             print(
-                f"\n{self.item.nodeid}: {result.examples} examples so far",
-                end=" ",
-                file=sys.__stderr__,
+                text.encode(stream.encoding, "backslashreplace").decode(stream.encoding),
+                end="",
+                file=stream,
                 flush=True,
             )
+
+
+def _policy(marks: Marks, options: Options) -> Policy:
+    must_pass: set[str] = set()
+    for each in marks.must_pass:
+        if isinstance(each, bool):
+            must_pass = set(options.catalogue.quirks) if each else set()
+        else:
+            must_pass.add(options.catalogue.quirk(each).name)
+    return Policy(marks.returns_errors, frozenset(must_pass))
+
+
+def _watched(tool: object) -> CodeType:
+    """The ini file names a function as `package.module:function`."""
+    return code_of(pkgutil.resolve_name(tool) if isinstance(tool, str) else tool)
+
+
+def _not_fuzzed(result: TestResult, reason: str) -> Purpose:
+    result.notes.append(f"not fuzzed: {reason}")
+    return Purpose()
+
+
+def _notes(result: FuzzResult, known_here: set[str]) -> list[str]:
+    notes = []
+    if result.skipped:
+        notes.append(f"not fuzzed: {result.skipped}")
+    if result.out_of_time:
+        notes.append(f"the time ran out after {counted(result.examples, 'example')}")
+    else:
+        mended = known_here.intersection(result.tried) - {name for bug in result.bugs for name in bug.quirks}
+        notes += [f"{name} is marked as known, but no longer fails" for name in sorted(mended)]
+    return notes

@@ -2,47 +2,99 @@
 
 import os
 import shlex
-from functools import cache
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cache, partial
 from typing import Any
 
 import pytest
 
-from respkit.cassette.files import portable_name, snapshot_path
+from respkit import catalogue
+from respkit.cassette.files import snapshot_path
 from respkit.checks.rulebook import parse_levels
+from respkit.modes import Files, Settings
+from respkit.plugin import paths
 from respkit.protocol.values import listed, unknown_name
 from respkit.review.mask import Mask
-from respkit.session.budget import Budget
-from respkit.session.settings import Settings
+from respkit.sources import Remedy
+from respkit.sources.budget import Budget
 
-_FROM_INI = ("ignore", "hide", "record_hosts", "ignore_hosts", "known")
-_LISTS = (*_FROM_INI, "must_pass", "watch")
-_SINGLE = ("cassette", "delivery", "returns_errors", "fuzz")
+
+@dataclass(frozen=True)
+class Marks:
+    """Lists add up, from the ini file to the nearest marker. For other settings the nearest wins."""
+
+    rules: dict[str, str]
+    delivery: str
+    fuzz: bool
+    returns_errors: bool
+    deadline: float | None
+    ignore: Sequence[str]
+    hide: Sequence[str]
+    record_hosts: Sequence[str]
+    ignore_hosts: Sequence[str]
+    per_process: Sequence[str]
+    known: Sequence[str]
+    watch: Sequence[object]
+    must_pass: Sequence[str | bool]
+    """Names of quirks. True stands for all, and False takes back what comes before it."""
+    cassette: str | None = None
+
+    @classmethod
+    def of(cls, item: pytest.Item) -> "Marks":
+        values = dict(_project_marks(item.config))
+        for marker in reversed(list(item.iter_markers("respkit"))):
+            for name, value in (dict(zip(["cassette"], marker.args, strict=False)) | dict(marker.kwargs)).items():
+                if name not in _NAMES:
+                    raise unknown_name("setting", name, _NAMES)
+                if name == "rules":
+                    values[name] = values[name] | (value if isinstance(value, dict) else parse_levels(listed(value)))
+                elif isinstance(values.get(name), list):
+                    values[name] = [*values[name], *listed(value)]
+                else:
+                    values[name] = value
+        return cls(**values)
+
+    def files(self, item: pytest.Item) -> Files:
+        own = paths.own_cassette(item)
+        cassette = paths.named_cassette(item, self.cassette) if self.cassette else own
+        # Each example of a Hypothesis test may send something else.
+        snapshot = None if is_generated(item) else snapshot_path(own)
+        return Files(cassette, snapshot, paths.cassette_root(item.config, item.path))
+
+    def settings(self, item: pytest.Item, files: Files, budget: Budget | None) -> Settings:
+        option, snapshot = item.config.option, files.own_snapshot
+        update = getattr(option, "update_snapshots", False)
+        if getattr(option, "update_new_snapshots_only", False) and snapshot and not snapshot.exists():
+            update = True
+        return Settings(
+            catalogue.in_force().rulebook(self.rules),
+            Mask(self.ignore, self.hide),
+            option.respkit_record or "none",
+            self.record_hosts,
+            self.ignore_hosts,
+            self.per_process,
+            self.delivery,
+            update=bool(snapshot and update),
+            budget=budget,
+            hints=partial(_hint, item),
+        )
+
+
+_NAMES = [each.name for each in fields(Marks)]
 
 
 @cache
-def module_folder(config: pytest.Config, module: Path) -> Path:
-    if shared := config.getini("respkit_cassette_dir"):
-        inside = module.is_relative_to(config.rootpath)
-        relative = module.relative_to(config.rootpath) if inside else Path(portable_name(str(module)))
-        return config.rootpath / str(shared) / relative.with_suffix("")
-    return module.parent / "cassettes" / module.stem
+def _project_marks(config: pytest.Config) -> dict[str, Any]:
+    values = {name: config.getini(f"respkit_{name}") for name in _NAMES if name != "cassette"}
+    values["rules"] = parse_levels(values["rules"])
+    values["deadline"] = float(values["deadline"]) if values["deadline"] else None
+    values["must_pass"] = [True if name.lower() == "true" else name for name in values["must_pass"]]
+    return values
 
 
-@cache
-def own_cassette(item: pytest.Item) -> Path:
-    classes = [node for node in item.listchain() if isinstance(node, pytest.Class)]
-    # Some file systems ignore case, so a name that could have a twin in another case gets a hash.
-    twins = any(
-        name != node.name and name.lower() == node.name.lower()
-        for node in classes
-        for name in dir(getattr(node.parent, "obj", None))
-    )
-    name = ".".join([*(node.name for node in classes), item.name])
-    return (
-        module_folder(item.config, item.path)
-        / f"{portable_name(name, mark=twins or item.name != item.name.lower())}.json"
-    )
+def is_generated(item: pytest.Item) -> bool:
+    return hasattr(getattr(item, "obj", None), "hypothesis")
 
 
 def command(item: pytest.Item, *flags: str) -> str:
@@ -50,50 +102,6 @@ def command(item: pytest.Item, *flags: str) -> str:
     return shlex.join(["pytest", f"{file}::{item.nodeid.partition('::')[2]}", *flags])
 
 
-class Marks:
-    """Lists add up, from the ini file to the nearest marker. For other settings the nearest wins."""
-
-    def __init__(self, item: pytest.Item) -> None:
-        self.item = item
-        ini = item.config.getini
-        self.values: dict[str, Any] = {
-            name: list(ini(f"respkit_{name}")) if name in _FROM_INI else [] for name in _LISTS
-        }
-        self.values |= {"delivery": ini("respkit_delivery"), "rules": parse_levels(ini("respkit_rules"))}
-        for marker in reversed(list(item.iter_markers("respkit"))):
-            for name, value in (dict(zip(["cassette"], marker.args, strict=False)) | dict(marker.kwargs)).items():
-                if name in _LISTS:
-                    self.values[name] += listed(value)
-                elif name == "rules":
-                    self.values[name] |= value if isinstance(value, dict) else parse_levels(listed(value))
-                elif name in _SINGLE:
-                    self.values[name] = value
-                else:
-                    raise unknown_name("setting", name, (*_LISTS, *_SINGLE, "rules"))
-        own = own_cassette(item)
-        named = self.values.get("cassette")
-        self.cassette = Path(os.path.normpath(own.parent / named)) if named else own
-        self.cassette = self.cassette if self.cassette.suffix else self.cassette.with_suffix(".json")
-        self.generated = hasattr(getattr(item, "obj", None), "hypothesis")
-        # Each example of a Hypothesis test may send something else.
-        self.snapshot = None if self.generated else snapshot_path(own)
-
-    def settings(self, *, live: bool = False, budget: Budget | None = None) -> Settings:
-        option, values = self.item.config.option, self.values
-        missing = getattr(option, "update_new_snapshots_only", False) and self.snapshot and not self.snapshot.exists()
-        return Settings(
-            option.respkit_record or "none",
-            Mask(values["ignore"], values["hide"]),
-            values["rules"],
-            values["record_hosts"],
-            values["ignore_hosts"],
-            values["delivery"],
-            live=live,
-            update=bool(self.snapshot and (getattr(option, "update_snapshots", False) or missing)),
-            budget=budget,
-            hint=self._hint,
-        )
-
-    def _hint(self, action: str) -> str:
-        flag = "--snapshot-update" if action == "approve" else f"--respkit-record={action}"
-        return f"run `{command(self.item, flag)}`"
+def _hint(item: pytest.Item, remedy: Remedy) -> str:
+    flag = "--snapshot-update" if remedy is Remedy.approve else f"--respkit-record={remedy.value}"
+    return f"run `{command(item, flag)}`"

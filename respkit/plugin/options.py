@@ -15,6 +15,9 @@ _LISTS = {
     "rules": "levels for rules, as rule-name=off|note|warning|error",
     "record_hosts": "other hosts to record and replay",
     "ignore_hosts": "hosts to let through",
+    "per_process": "paths of calls that the app makes once in a process, such as for a token",
+    "must_pass": "quirks under which the tests' own assertions must hold, or true for all",
+    "watch": "tool functions that the fuzzer does not find by itself, as package.module:function",
     "known": "quirks whose findings are known, and fail no test",
 }
 
@@ -57,6 +60,9 @@ def add_options(parser: pytest.Parser) -> None:
     parser.addini("respkit_cassette_dir", "one folder for all cassettes (default: cassettes/ beside each test file)")
     parser.addini("respkit_profile", "the default for --respkit-profile", default="default")
     parser.addini("respkit_delivery", "how replay delivers a stream: events, paced or whole", default="events")
+    parser.addini("respkit_fuzz", "whether --respkit-fuzz takes a test whose marker does not say", "bool", True)
+    parser.addini("respkit_returns_errors", "whether the app reports failure where no test sees it", "bool", False)
+    parser.addini("respkit_deadline", "the seconds that one fuzz example may take (default: 5, or 20 times the test)")
     for name, about in _LISTS.items():
         parser.addini(f"respkit_{name}", about, type="linelist")
 
@@ -65,13 +71,16 @@ def base_url(config: pytest.Config) -> str | None:
     return str(config.option.respkit_base_url or os.environ.get("RESPKIT_BASE_URL") or "") or None
 
 
+def goes_online(config: pytest.Config) -> bool:
+    return bool(config.option.respkit_live or config.option.respkit_record in ("once", "all"))
+
+
 def is_live(item: pytest.Item) -> bool:
     return item.get_closest_marker("respkit_live") is not None
 
 
 def is_adopted(item: pytest.Item) -> bool:
-    wanted = item.config.option.respkit_adopt and item.get_closest_marker("vcr") is not None
-    return bool(wanted) and item.get_closest_marker("respkit") is None
+    return bool(item.config.option.respkit_adopt) and item.get_closest_marker("vcr") is not None
 
 
 def is_marked(item: pytest.Item) -> bool:

@@ -1,67 +1,102 @@
-"""Finds cassettes that no test uses. When in doubt, a file counts as used."""
+"""Finds cassettes that no test uses. A file may be deleted only if its test is gone from the source."""
 
 import os
 import re
+from collections.abc import Iterator
+from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 from respkit.cassette import files
 from respkit.cassette.store import is_native
-from respkit.plugin.marks import Marks, module_folder, own_cassette
+from respkit.plugin import paths
+from respkit.report import Unused
+
+_NARROWING = ("keyword", "markexpr", "lf", "deselect", "ignore", "ignore_glob", "stepwise", "collectonly", "setuponly")
+_MAKES_NAMES = re.compile(r"\b(?:globals|locals|vars|exec)\(|(?<!\.)\bsetattr\(")
+_NAMES_FILES = re.compile(r"\buse_cassette\(|\bCassette\.load\(")
 
 
 def is_full_run(config: pytest.Config) -> bool:
-    option = config.option
-    narrowing = (
-        "keyword",
-        "markexpr",
-        "lf",
-        "deselect",
-        "ignore",
-        "ignore_glob",
-        "stepwise",
-        "collectonly",
-        "setuponly",
-    )
-    if any(getattr(option, name, None) for name in narrowing):
+    if any(getattr(config.option, name, None) for name in _NARROWING):
         return False
     base = config.invocation_params.dir
-    given = {(base / arg).resolve() for arg in option.file_or_dir or ["."]}
+    given = {(base / arg).resolve() for arg in config.option.file_or_dir or ["."]}
     wanted = {(config.rootpath / path).resolve() for path in config.getini("testpaths") or ["tests"]}
     return config.rootpath.resolve() in given or given >= wanted
 
 
-def find_unused(config: pytest.Config, ours: list[pytest.Item], items: list[pytest.Item]) -> list[Path]:
+def find_unused(config: pytest.Config, items: list[pytest.Item]) -> Unused:
     """Cassettes in our format and snapshots, in the folder of a module that was collected or is gone."""
-    modules = {item.path for item in items}
-    folders = {module_folder(config, module) for module in modules}
-    shared = config.getini("respkit_cassette_dir")
-    roots = {config.rootpath / shared} if shared else {folder.parent for folder in folders}
-    used = files.opened | {files.stem(own_cassette(item)) for item in items}
-    for item in ours:
-        if any(marker.args or "cassette" in marker.kwargs for marker in item.iter_markers("respkit")):
-            used.add(files.stem(Marks(item).cassette))
-    # A test that has no parameters today is skipped, and may have them again.
-    waiting = tuple(
-        files.stem(own_cassette(item)).partition("[NOTSET]")[0] + "[" for item in ours if "[NOTSET]" in item.name
-    )
-    candidates = []
-    for root in roots:
-        names = (os.path.join(folder, name) for folder, _, names in os.walk(root) for name in names)
-        for path in (Path(name) for name in sorted(names) if name.rpartition(".")[0] not in used):
-            if path.suffix not in (".json", ".snap") or str(path).startswith(waiting) or files.is_set_aside(path):
+    modules = {paths.module_folder(config, item.path): item.path for item in items}
+    used = {str(path).rpartition(".")[0] for item in items for path in _cassettes_of(item)}
+    read = cache(lambda file: file.read_text(errors="replace") if file.exists() else "")
+    beside = cache(lambda folder: "\n".join(map(read, sorted(folder.glob("*.py")))))
+    gone, suspects = set(), set()
+    for root in {paths.cassette_root(config, module) for module in modules.values()}:
+        for path in _our_files(root, used):
+            module = modules.get(path.parent) or _deleted_module(config, root, path.parent)
+            if module is None or (path.name.startswith(paths.FIXTURE_PREFIX) and module.exists()):
                 continue
-            place = config.rootpath / path.parent.relative_to(root) if shared else root.parent / path.parent.name
-            named = place.name.startswith("test_") or place.name.endswith("_test")
-            gone = named and not place.exists() and not place.with_name(f"{place.name}.py").exists()
-            if (path.parent in folders or gone) and _is_ours(path):
-                candidates.append(path)
-    # A test may name a file itself, as in `use_cassette`, and may have been skipped.
-    beside = {file for folder in {module.parent for module in modules} for file in folder.glob("*.py")}
-    sources = "".join(file.read_text(errors="replace") for file in beside) if candidates else ""
-    return [path for path in candidates if not re.search(rf"""(?<!\w){re.escape(path.stem)}(\.json|["'])""", sources)]
+            everywhere = "\n".join(beside(folder) for folder in {each.parent for each in modules.values()})
+            # A test may name a file itself, and may have been skipped.
+            if re.search(rf"""(?<!\w){re.escape(path.stem)}(\.json|["'])""", everywhere):
+                continue
+            if _NAMES_FILES.search(everywhere) and not files.snapshot_path(path).exists():
+                # It has no snapshot, as the marker would have given it, so its name may be made at run time.
+                if config.option.respkit_prune:
+                    suspects.add(str(path))
+            elif not module.exists() or _is_gone(config, path.stem, read(module), beside(module.parent)):
+                gone.add(str(path))
+            else:
+                suspects.add(str(path))
+    return Unused(frozenset(gone), frozenset(suspects))
 
 
-def _is_ours(path: Path) -> bool:
-    return is_native(path) if path.suffix == ".json" else path.read_bytes().startswith(b"respkit snapshot")
+def _cassettes_of(item: pytest.Item) -> Iterator[Path]:
+    yield paths.own_cassette(item)
+    for marker in item.iter_markers("respkit"):
+        if name := marker.kwargs.get("cassette") or next(iter(marker.args), None):
+            yield paths.named_cassette(item, name)
+
+
+def _our_files(root: Path, used: set[str]) -> Iterator[Path]:
+    for folder, _, names in os.walk(root):
+        for name in names:
+            stem, _, suffix = os.path.join(folder, name).rpartition(".")
+            if stem in used or files.is_set_aside(path := Path(folder, name)):
+                continue
+            if (suffix == "json" and is_native(path)) or (
+                suffix == "snap" and files.read_bytes(path).startswith(b"respkit snapshot")
+            ):
+                yield path
+
+
+def _deleted_module(config: pytest.Config, root: Path, folder: Path) -> Path | None:
+    shared = config.getini("respkit_cassette_dir")
+    named = config.rootpath / folder.relative_to(root) if shared else root.parent / folder.name
+    module = named.with_name(f"{named.name}.py")
+    is_test_module = any(fnmatch(module.name, pattern) for pattern in config.getini("python_files"))
+    return module if is_test_module and not named.exists() and not module.exists() else None
+
+
+def _is_gone(config: pytest.Config, stem: str, source: str, sources_beside: str) -> bool:
+    """A test that only does not run here, under this condition or with this parameter, is still in the source."""
+    *classes, function = re.sub(r"-[0-9a-f]{10}$", "", stem).partition("[")[0].split(".")
+    patterns = config.getini("python_functions")
+    if _MAKES_NAMES.search(source) or not any(function.startswith(p) or fnmatch(function, p) for p in patterns):
+        return False
+    if "import *" in source:
+        source = sources_beside
+    if not all(_mentions(source, name) for name in classes):
+        return True
+    # A method may be inherited.
+    return not _mentions(sources_beside if classes else source, function)
+
+
+def _mentions(source: str, name: str) -> bool:
+    # A file's name has `_` for each character that is not portable, and a long one is cut.
+    pattern = re.escape(name).replace("_", r"\w") + (r"\b" if len(name) < 60 else "")
+    return bool(re.search(rf"\b{pattern}", source))

@@ -122,3 +122,7 @@ def brief(value: Any, limit: int = 80) -> str:
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> ValueError:
     nearest = get_close_matches(name, list(known), n=4, cutoff=0)
     return ValueError(f"Unknown {kind} {name!r}. The nearest are: {', '.join(nearest)}.")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -2,33 +2,28 @@
 
 from collections.abc import Iterator
 
-from respkit.protocol.grammar import SUMMARY, THINKING, input_items, kind_of, message_text, new_items, parts_of
+from respkit.protocol.grammar import SUMMARY, THINKING, kind_of, message_text, parts_of
 from respkit.protocol.values import Json, as_str, brief, printable
 from respkit.review.layout import Layout
 from respkit.traffic import Exchange
-from respkit.traffic.ledger import Ledger
+from respkit.traffic.conversation import walk
 
 Line = tuple[str, str]
 
 
 def conversation(exchanges: list[Exchange]) -> Iterator[Line]:
     """(speaker, text) pairs. An empty speaker marks a heading."""
-    ledger = Ledger()
-    history: list[Json] = []
     instructions = None
-    for number, exchange in enumerate(exchanges, 1):
-        request, turn = exchange.request, exchange.turn
+    for number, moment in enumerate(walk(exchanges), 1):
+        exchange, request = moment.exchange, moment.exchange.request
         model = as_str(request.fields.get("model"))
         yield "", printable(f"{number}. {request.method} {request.host}{request.parts.path} {model}".rstrip())
         if request.fields.get("instructions", instructions) != instructions:
             instructions = request.fields["instructions"]
             yield "instructions", printable(as_str(instructions))
-        items = input_items(request.json) if request.route else []
-        yield from (describe(item) for item in new_items(items, history) if not ledger.source(item))
-        history = items or history
+        yield from (describe(item) for item in moment.new_items if not moment.ledger.source(item))
         if exchange.has_turn:
-            ledger.add(request.fields, turn)
-            yield from map(describe, turn.items)
+            yield from map(describe, exchange.turn.items)
         yield "end", printable(_ending(exchange))
 
 

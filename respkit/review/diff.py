@@ -26,14 +26,14 @@ def _split(block: str) -> list[str]:
     return block.strip("\n").split("\n") if block.strip() else []
 
 
-def _shared(one: Sequence[str], other: Sequence[str]) -> int:
+def shared_length(one: Sequence[str], other: Sequence[str]) -> int:
     """The length of the common prefix."""
     return sum(1 for _ in takewhile(bool, map(eq, one, other)))
 
 
 def _block(old: list[str], new: list[str]) -> Iterator[str]:
-    start = _shared(old, new)
-    end = _shared(old[start:][::-1], new[start:][::-1])
+    start = shared_length(old, new)
+    end = shared_length(old[start:][::-1], new[start:][::-1])
     a, b = old[start : len(old) - end], new[start : len(new) - end]
     changes = [("replace", 0, len(a), 0, len(b))]
     if len(a) + len(b) < _MAX_MATCHED:
@@ -64,7 +64,7 @@ def shorten(lines: list[str], most: int = 30) -> list[str]:
     short = []
     for index, line in enumerate(lines[:most]):
         other = lines[index + 1 : index + 2] if line[0] == "-" else lines[index - 1 : index]
-        same = _shared(line[1:], other[0][1:]) if other else 0
+        same = shared_length(line[1:], other[0][1:]) if other else 0
         if len(line) > _WIDTH and same > _WIDTH // 2:
             line = f"{line[:40]}...{line[same - 30 :]}"
         short.append(line if len(line) <= _WIDTH else line[:_WIDTH] + "...")

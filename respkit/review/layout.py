@@ -1,23 +1,29 @@
-"""Writes a JSON value as lines that diff well, with what the server issued named by its place."""
+"""Writes a JSON value as lines that diff well, with what the server issued named by where it came from."""
 
 import hashlib
 import re
 from typing import Any
 
-from respkit.protocol.values import canonical, printable
+from respkit.protocol.values import dumps, printable
+from respkit.traffic.sameness import is_schema
 
 _WIDTH = 100
 _MAX_TEXT = 20_000
 _MAX_WORD = 300
 # A shorter text of the model's could turn up in a request by chance.
 _MIN_QUOTE = 12
-_TOKEN = re.compile(r"[A-Za-z]+_[\w-]{4,}")
+_TOKEN = re.compile(r"(?<![A-Za-z])[A-Za-z]+_[\w-]{4,}")
 _DATA_URL = re.compile(r"data:([\w.+/-]+)[;,]")
 _KEY = re.compile(r"[\w$-]+")
 
 
+class _InOrder(dict[str, Any]):
+    """A schema's properties, whose order the model follows."""
+
+
 class Layout:
-    def __init__(self) -> None:
+    def __init__(self, *, sort_properties: bool = False) -> None:
+        self._sort_properties = sort_properties
         self._ids: dict[str, str] = {}
         self._texts: dict[str, str] = {}
 
@@ -55,7 +61,10 @@ class Layout:
         if isinstance(value, str):
             return self.string(value)
         if isinstance(value, dict):
-            return {key: self._named(each) for key, each in value.items()}
+            named = {key: self._named(value[key]) for key in sorted(value)}
+            if is_schema(value) and not self._sort_properties:
+                named["properties"] = _InOrder({key: named["properties"][key] for key in value["properties"]})
+            return named
         if isinstance(value, list):
             return [self._named(each) for each in value]
         # Formatters and other languages write 1.0 as 1.
@@ -68,7 +77,7 @@ def label(name: Any) -> str:
 
 
 def _json(value: Any) -> str:
-    return printable(canonical(value).decode())
+    return printable(dumps(value).decode())
 
 
 def _flatten(path: str, value: Any) -> list[str]:
@@ -80,5 +89,7 @@ def _flatten(path: str, value: Any) -> list[str]:
         return [f"{path}: {text}"]
     if isinstance(value, list):
         return [line for index, each in enumerate(value) for line in _flatten(f"{path}[{index}]", each)]
-    keys = sorted(value, key=lambda key: (key != "type", key != "name", key))
+    keys = list(value)
+    if not isinstance(value, _InOrder):
+        keys.sort(key=lambda key: (key != "type", key != "name"))
     return [f"{path}:", *(f"  {line}" for key in keys for line in _flatten(label(key), value[key]))]

@@ -33,7 +33,7 @@ class Mask:
         return map_strings(body, self._hide) if self._patterns else body
 
     def _hide(self, text: str) -> str:
-        # The server's ids are named by their place anyway, and hidden they could not be traced.
+        # The server's ids are named by where they came from anyway, and hidden they could not be traced.
         for pattern in () if _ISSUED_ID.fullmatch(text) else self._patterns:
             text = pattern.sub("<hidden>", text)
         return text

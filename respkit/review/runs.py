@@ -6,6 +6,7 @@ from typing import Any
 from respkit.protocol import Turn, Usage, grammar
 from respkit.protocol.values import Json, as_dict, as_str, dumps, try_loads
 from respkit.traffic import Exchange
+from respkit.traffic.conversation import walk
 
 
 def run_view(exchanges: Iterable[Exchange]) -> Json:
@@ -15,19 +16,17 @@ def run_view(exchanges: Iterable[Exchange]) -> Json:
         raise ValueError("There is no run here: no request creates a response.")
     pairs: list[list[Json]] = []
     waiting: dict[str, list[Json]] = {}
-    history: list[Json] = []
     turns: dict[str, Turn] = {}
-    for step in steps:
-        items = grammar.input_items(step.request.json)
+    for moment in walk(steps):
+        step = moment.exchange
         # A retrieved response repeats the one that was created.
         issued = step.turn.items if step.has_turn and not step.error and step.turn.id not in turns else []
-        for item in grammar.new_items(items, history):
+        for item in moment.new_items:
             _join(item, pairs, waiting, issued=False)
         for item in issued:
             _join(item, pairs, waiting, issued=True)
         if issued:
             turns[step.turn.id or str(len(turns))] = step.turn
-        history = items or history
     last = next(step for step in reversed(steps) if step.request.creates or step.has_turn)
     return _response(last, [item for pair in pairs for item in pair], list(turns.values()))
 

@@ -23,7 +23,7 @@ def drift(recorded: list[Exchange], live: list[Exchange]) -> list[str]:
 def _shape(exchanges: list[Exchange]) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     for exchange in exchanges:
-        if not exchange.strict:
+        if not exchange.request.route or exchange.teardown:
             continue
         named: list[tuple[str, Any]] = [(f"status {exchange.response.status}", {})]
         if exchange.has_turn:

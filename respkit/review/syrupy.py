@@ -6,18 +6,35 @@ from typing import Any
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from respkit.review.diff import diff, shorten
-from respkit.review.transcript import transcript
+from respkit.review.snapshot import Snapshot
+from respkit.review.transcript import FORMAT_1, transcript
+
+
+class _Transcript(str):
+    """syrupy hands only the text on to the comparison, and the stored snapshot may be of an earlier format."""
+
+    format_1: str
 
 
 class TranscriptExtension(SingleFileSnapshotExtension):
-    """Takes anything that has `exchanges`: a session or a cassette."""
+    """Takes a session or a cassette."""
 
     file_extension = "snap"
     _write_mode = WriteMode.TEXT
 
     def serialize(self, data: Any, **_: Any) -> str:
-        from_cassette = data.cassette() if hasattr(data, "cassette") else data.scrubbed()
-        return transcript(from_cassette.exchanges, getattr(data, "mask", None))
+        cassette = data.cassette() if hasattr(data, "cassette") else data.scrubbed()
+        mask = getattr(data, "mask", None)
+        text = _Transcript(transcript(cassette.exchanges, mask))
+        text.format_1 = transcript(cassette.exchanges, mask, FORMAT_1)
+        return text
+
+    def matches(self, *, serialized_data: Any, snapshot_data: Any) -> bool:
+        return Snapshot(snapshot_data).agrees_with(_in_format_of(snapshot_data, serialized_data))
 
     def diff_lines(self, serialized_data: Any, snapshot_data: Any) -> Iterator[str]:
-        yield from shorten(diff(snapshot_data, serialized_data))
+        yield from shorten(diff(snapshot_data, _in_format_of(snapshot_data, serialized_data)))
+
+
+def _in_format_of(stored: str, text: str) -> str:
+    return text.format_1 if Snapshot(stored).version == 1 and isinstance(text, _Transcript) else text

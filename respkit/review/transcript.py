@@ -1,37 +1,58 @@
 """The snapshot: all that the client chose, and what the server issued by where it came from."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
-from respkit.protocol.grammar import UNFINISHED, input_items, kind_of, message_text, parts_of
-from respkit.protocol.values import Json, as_dict, as_str, canonical, printable, try_loads
+from respkit.protocol.grammar import RESULTS, call_key, input_items, kind_of, message_text, parts_of
+from respkit.protocol.models import is_loopback, origin_of
+from respkit.protocol.values import Json, as_dict, as_str, canonical, listed, printable, try_loads
+from respkit.review.items import UNSET, ItemWriter, origin
 from respkit.review.layout import Layout, label
 from respkit.review.mask import Mask
-from respkit.traffic import Exchange
-from respkit.traffic.ledger import Issued, Ledger
+from respkit.traffic import Exchange, Request
+from respkit.traffic.conversation import Moment, walk
+from respkit.traffic.ledger import Ledger
+from respkit.traffic.request import responses_suffix
+from respkit.traffic.sameness import JUDGED_HEADERS, same
 
-HEADER = "respkit snapshot 1"
+HEADER = "respkit snapshot"
+VERSION = 2
+TEARDOWN = "after the test's body"
 _PINNED = ("include", "store")
-_PAIRED = ("id", "encrypted_content", "phase", "namespace")
-_UNSET = object()
 
 
-@dataclass
-class _Shown:
-    number: int
-    body: Json
-    items: list[Json]
+@dataclass(frozen=True)
+class Style:
+    version: int = VERSION
+    headers: tuple[str, ...] = JUDGED_HEADERS
+    sort_properties: bool = False
+    wording: bool = False
+    """Adds what the model said, which a snapshot leaves out."""
 
 
-def transcript(exchanges: list[Exchange], mask: Mask | None = None, *, wording: bool = False) -> str:
-    """`wording` adds what the model said, which a snapshot leaves out."""
-    writer = _Writer(mask or Mask(), wording)
-    # How often a client has to poll is up to the server.
-    polls = {id(e) for e in exchanges if e.request.method == "GET" and e.has_turn and e.turn.status in UNFINISHED}
-    return "\n".join(writer.lines([e for e in exchanges if id(e) not in polls or e.response.streamed])) + "\n"
+SNAPSHOT = Style()
+FORMAT_1 = Style(version=1, headers=(), sort_properties=True)
+
+
+def transcript(exchanges: list[Exchange], mask: Mask | None = None, style: Style = SNAPSHOT) -> str:
+    if style.version == 1:
+        exchanges = list(map(_with_format_1_route, exchanges))
+    return "\n".join(_Writer(mask or Mask(), style).lines(_without_polls(exchanges))) + "\n"
+
+
+def in_format_1(exchange: Exchange) -> bool:
+    """Format 1 held the test's body's requests to any path that ends like a Responses route, and no others."""
+    return bool(responses_suffix(exchange.request.parts.path)) and not exchange.teardown
+
+
+def _with_format_1_route(exchange: Exchange) -> Exchange:
+    request = copy(exchange.request)
+    request.route = responses_suffix(request.parts.path)
+    return exchange.answering(request)
 
 
 def conversation_key(body: Any) -> bytes:
@@ -40,191 +61,212 @@ def conversation_key(body: Any) -> bytes:
     return canonical(first)
 
 
+def _without_polls(exchanges: list[Exchange]) -> list[Exchange]:
+    """How often a client has to poll is up to the server."""
+    kept: list[Exchange] = []
+    for exchange in exchanges:
+        request = exchange.request
+        if request.only_reads and exchange.has_turn and not exchange.finished and not exchange.response.streamed:
+            continue
+        if request.only_reads and not request.route and kept and _asks_again(exchange, kept[-1]):
+            kept.pop()
+        kept.append(exchange)
+    return kept
+
+
+def _asks_again(exchange: Exchange, earlier: Exchange) -> bool:
+    request, before = exchange.request, earlier.request
+    return (request.method, request.url, exchange.teardown) == (before.method, before.url, earlier.teardown)
+
+
+@dataclass(frozen=True)
+class _Shown:
+    number: int
+    body: Json
+    items: list[Json]
+
+
 class _Writer:
-    def __init__(self, mask: Mask, wording: bool) -> None:
-        self.mask, self.wording = mask, wording
-        self.layout = Layout()
-        self.ledger = Ledger()
-        self.latest: dict[bytes | None, _Shown] = {}
+    def __init__(self, mask: Mask, style: Style) -> None:
+        self._mask, self._style = mask, style
+        self._layout = Layout(sort_properties=style.sort_properties)
+        self._items = ItemWriter(self._layout, mask, shows_white_space=style.version > 1)
+        self._by_conversation: dict[bytes, _Shown] = {}
+        self._latest: _Shown | None = None
 
     def lines(self, exchanges: list[Exchange]) -> Iterator[str]:
-        bodies: list[Json] = [self.mask.apply(e.request.fields) if e.strict else {} for e in exchanges]
-        creating = [body for body, e in zip(bodies, exchanges, strict=True) if e.strict and e.request.creates]
-        usual = {key: Counter(self._setting(key, body)[0] for body in creating).most_common(1) for key in _PINNED}
-        pinned = {key: counts[0][0] for key, counts in usual.items() if counts}
-        yield HEADER
+        bodies = [self._mask.apply(exchange.request.payload) for exchange in exchanges]
+        pinned = self._usual_settings(exchanges, bodies)
+        yield f"{HEADER} {self._style.version}"
         if pinned:
-            yield from (
-                "",
-                "each request, unless it says otherwise",
-                *(f"  {line}" for line in pinned.values()),
-            )
-        number = 0
-        for exchange, body in zip(exchanges, bodies, strict=True):
-            if exchange.strict:
-                number += 1
-                yield ""
-                yield f"request {number}  {printable(exchange.request.method)} {self._target(exchange)}"
-                for line in self._request(number, exchange, body, pinned if exchange.request.creates else {}):
-                    yield f"  {line}"
-                yield from self._response(number, exchange, body)
-            elif not exchange.teardown and not exchange.response.streamed:
-                made = as_dict(try_loads(exchange.response.body))
-                self.layout.name_id(made.get("id"), f"id of a {label(made.get('object'))}")
+            yield from ("", "each request, unless it says otherwise")
+            yield from _indented(pinned.values())
+        api_hosts = {_host(exchange) for exchange in exchanges if exchange.request.route}
+        others = 0
+        in_teardown = False
+        for moment, body in zip(walk(exchanges), bodies, strict=True):
+            exchange = moment.exchange
+            if self._style.version == 1 and not in_format_1(exchange):
+                self._name_made_object(exchange, "")
+                continue
+            if exchange.teardown and not in_teardown:
+                in_teardown = True
+                yield from ("", TEARDOWN)
+            yield ""
+            if exchange.request.route:
+                yield from self._responses_call(moment, body, pinned if exchange.request.creates else {})
+            else:
+                others += 1
+                yield from self._other_call(others, exchange, body, api_hosts)
 
-    def _target(self, exchange: Exchange) -> str:
-        parts = exchange.request.parts
-        query = "&".join(f"{key}={self.layout.string(value)}" for key, value in sorted(parse_qsl(parts.query)))
-        path = "/".join(map(self.layout.string, parts.path.split("/")))
-        return printable(self.mask.apply(path + (f"?{query}" if query else ""))).replace("\n", "%0A")
+    def _usual_settings(self, exchanges: list[Exchange], bodies: list[Any]) -> dict[str, str]:
+        pairs = zip(exchanges, bodies, strict=True)
+        creating = [as_dict(body) for exchange, body in pairs if exchange.request.creates and not exchange.teardown]
+        if not creating:
+            return {}
+        return {key: Counter(self._setting(key, body)[0] for body in creating).most_common(1)[0][0] for key in _PINNED}
+
+    def _responses_call(self, moment: Moment, body: Any, pinned: dict[str, str]) -> Iterator[str]:
+        number, request = moment.number, moment.exchange.request
+        yield f"request {number}  {printable(request.method)} {self._target(request)}"
+        yield from _indented(self._headers(request))
+        if body and isinstance(body, dict):
+            yield from _indented(self._settings_and_input(number, body, pinned, moment.ledger))
+        elif request.body:
+            yield from _indented(self._layout.lines("body", request.body.decode(errors="replace")))
+        yield from self._response(number, moment.exchange)
+
+    def _other_call(self, number: int, exchange: Exchange, body: Any, api_hosts: set[str]) -> Iterator[str]:
+        request, host = exchange.request, _host(exchange)
+        # A test that was recorded with a base URL replays without one.
+        if host in api_hosts or is_loopback(host) or origin_of(exchange.answered_at) in ("openai", "azure"):
+            host = ""
+        yield f"other request {number}  {printable(request.method)} {printable(host)}{self._target(request)}"
+        yield from _indented(self._headers(request))
+        if body and isinstance(body, dict):
+            yield from _indented(line for key in sorted(body) for line in self._layout.lines(label(key), body[key]))
+        elif request.body:
+            yield from _indented(self._layout.lines("body", body))
+        yield f"other response {number}  HTTP {exchange.response.status or 'no answer'}"
+        self._name_made_object(exchange, f"id in other response {number}")
+
+    def _name_made_object(self, exchange: Exchange, name: str) -> None:
+        if not exchange.response.streamed and (name or not exchange.teardown):
+            made = as_dict(try_loads(exchange.response.body))
+            self._layout.name_id(made.get("id"), name or f"id of a {label(made.get('object'))}")
+
+    def _target(self, request: Request) -> str:
+        if self._style.version == 1:
+            pairs = sorted(parse_qsl(request.parts.query))
+        else:
+            # The values of one name keep their order.
+            query = self._mask.apply(request.query)
+            pairs = [(key, value) for key in sorted(query) for value in listed(query[key])]
+        shown = "&".join(f"{key}={self._layout.string(value)}" for key, value in pairs)
+        path = "/".join(map(self._layout.string, request.parts.path.split("/")))
+        return printable(self._mask.apply(f"{path}?{shown}" if shown else path)).replace("\n", "%0A").rstrip()
+
+    def _headers(self, request: Request) -> Iterator[str]:
+        for name in self._style.headers:
+            if name in request.headers:
+                yield f"header {name}: {self._layout.inline(self._mask.apply(request.headers[name]))}"
 
     def _setting(self, key: str, body: Json) -> list[str]:
         if key not in body:
             return [f"{label(key)}: (unset)"]
-        return (
-            [f"{key}: {self.layout.inline(body[key])}"] if key in _PINNED else self.layout.lines(label(key), body[key])
-        )
+        if key in _PINNED:
+            return [f"{key}: {self._layout.inline(body[key])}"]
+        return self._layout.lines(label(key), body[key])
 
-    def _request(self, number: int, exchange: Exchange, body: Json, pinned: dict[str, str]) -> Iterator[str]:
-        request = exchange.request
-        if not body:
-            if request.body:
-                yield from self.layout.lines("body", request.body.decode(errors="replace"))
-            return
+    def _settings_and_input(self, number: int, body: Json, pinned: dict[str, str], ledger: Ledger) -> Iterator[str]:
         key = conversation_key(body)
-        base = self.latest.get(key) or self.latest.get(None)
+        base = self._by_conversation.get(key) or self._latest
         given = body.get("input")
-        listed = bool(given) and isinstance(given, list) and all(isinstance(item, dict) for item in given)
-        shown = self.latest[key] = self.latest[None] = _Shown(number, body, input_items(body) if listed else [])
+        has_items = bool(given) and isinstance(given, list) and all(isinstance(item, dict) for item in given)
+        shown = _Shown(number, body, input_items(body) if has_items else [])
+        self._by_conversation[key] = self._latest = shown
         before = base.body if base else {}
         if base:
             yield f"settings as request {base.number}"
         for name in sorted((body.keys() | before.keys() | pinned.keys()) - {"input"}, key=lambda n: (n != "model", n)):
             if name in pinned:
                 yield from (line for line in self._setting(name, body) if line != pinned[name])
-            elif name == "previous_response_id" or not _same(body.get(name, _UNSET), before.get(name, _UNSET)):
+            elif name == "previous_response_id" or not self._same(body.get(name, UNSET), before.get(name, UNSET)):
                 yield from self._setting(name, body)
-        if listed:
+        if has_items:
             yield "input:"
-            yield from (f"  {line}" for line in self._input(shown, base))
+            yield from _indented(self._input(shown.items, base, ledger))
         else:
             yield from self._setting("input", body)
 
-    def _input(self, shown: _Shown, base: _Shown | None) -> Iterator[str]:
-        items, earlier = shown.items, base.items if base else []
+    def _same(self, one: Any, other: Any) -> bool:
+        if one is UNSET or other is UNSET:
+            return one is other
+        if self._style.sort_properties:
+            return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+        return same(one, other)
+
+    def _input(self, items: list[Json], base: _Shown | None, ledger: Ledger) -> Iterator[str]:
         shared, changed = 0, []
-        for old, new in zip(earlier, items, strict=False):
-            if old != new:
-                if self._identity(old) != self._identity(new):
+        for old, new in zip(base.items if base else [], items, strict=False):
+            if not self._same(old, new):
+                if _identity(old, ledger) != _identity(new, ledger):
                     break
                 changed.append(shared)
             shared += 1
         if base and shared > len(changed):
-            yield f"{'0' if shared == 1 else f'0-{shared - 1}':<3}  as request {base.number}"
+            span = "0" if shared == 1 else f"0-{shared - 1}"
+            yield f"{span:<3}  as request {base.number}"
         sources = set()
         for index in [*changed, *range(shared, len(items))]:
-            source = self.ledger.source(items[index])
+            source = ledger.source(items[index])
             if source and index >= shared:
                 sources.add(source)
-            first, *rest = self._returned(items[index], source) if source else self._chosen(items[index])
+            first, *rest = self._items.returned(items[index], source) if source else self._items.chosen(items[index])
             yield f"{index:<3}  {first}"
             yield from (f"       {line}" for line in rest)
         dropped = {source.reasoning for source in sources if source.reasoning} - sources
-        for reasoning in sorted(dropped, key=lambda issued: (issued.number, issued.index)):
-            yield f"-    reasoning from {_place(reasoning)} NOT SENT"
+        for number, index in sorted((issued.number, issued.index) for issued in dropped):
+            yield f"-    reasoning from {origin(number, index)} NOT SENT"
 
-    def _identity(self, item: Json) -> object:
-        source = self.ledger.source(item)
-        return source or (kind_of(item), item.get("role"), item.get("call_id"))
-
-    def _chosen(self, item: Json) -> list[str]:
-        names = [label(item[key]) for key in ("type", "role") if key in item]
-        fields = [self.layout.lines(label(key), item[key]) for key in sorted(item.keys() - {"type", "role"})]
-        lines = [line for field in fields for line in field]
-        joined = "  ".join([" ".join(names), *lines]).strip()
-        short = len(lines) == 1 or (len(lines) == len(fields) and len(joined) < 120)
-        return [joined] if short else [" ".join(names) or "item", *lines]
-
-    def _returned(self, item: Json, source: Issued) -> list[str]:
-        issued = self.mask.apply(source.item)
-        notes = [note for key in _PAIRED if (note := self._pairing(key, item, source))]
-        rest = [{key: value for key, value in each.items() if key not in _PAIRED} for each in (item, issued)]
-        changes = list(dict.fromkeys(self._changes("", *rest)))
-        dropped = [path for path, change in changes if change is None]
-        notes += [f"{path} {change}" for path, change in changes if change is not None]
-        notes += [f"without {' '.join(dropped)}"] if dropped else []
-        name = f" {label(item['name'])}" if "name" in item else ""
-        return [f"{label(kind_of(item))}{name} from {_place(source)}: {', '.join(notes) or 'as issued'}"]
-
-    def _pairing(self, key: str, item: Json, source: Issued) -> str:
-        sent, issued = item.get(key), source.item.get(key)
-        if key not in item:
-            return f"{key} DROPPED" if issued else ""
-        if not sent:
-            return f"{key} {'DROPPED, ' if issued else ''}sent as {self.layout.inline(sent)}"
-        event = source.blob_event(sent) if key == "encrypted_content" else "done" if sent == issued else None
-        if event == "done" or (key == "id" and source.has_id(sent)):
-            return f"{key} kept"
-        if event:
-            return f"{key} from the {event} event"
-        # Another id or blob is new in each recording, so its value cannot be shown.
-        return f"{key} CHANGED" + (f" to {self.layout.inline(sent)}" if key in ("phase", "namespace") else "")
-
-    def _changes(self, path: str, sent: Any, issued: Any) -> Iterator[tuple[str, str | None]]:
-        """How an item differs from the one issued, in terms that do not depend on the model's wording."""
-        if sent == issued:
-            return
-        if isinstance(sent, dict) and isinstance(issued, dict):
-            for key in sorted(sent.keys() | issued.keys()):
-                inner = f"{path}.{label(key)}" if path else label(key)
-                if key not in sent:
-                    yield inner, None
-                else:
-                    yield from self._changes(inner, sent[key], issued.get(key, _UNSET))
-        elif isinstance(sent, list) and isinstance(issued, list) and len(sent) == len(issued):
-            for new, old in zip(sent, issued, strict=True):
-                yield from self._changes(path, new, old)
-        elif isinstance(sent, str) and isinstance(issued, str) and sent.strip() == issued.strip():
-            return
-        elif isinstance(sent, str) and isinstance(issued, str) and try_loads(sent) == try_loads(issued) is not None:
-            yield path, "reformatted"
-        elif isinstance(sent, str) and sent.strip() == message_text({"content": issued}).strip() != "":
-            yield path, "as plain text"
-        else:
-            yield (
-                path,
-                f"{'sent as' if issued is _UNSET or not sent else 'CHANGED to'} {self.layout.inline(sent)}",
-            )
-
-    def _response(self, number: int, exchange: Exchange, body: Json) -> Iterator[str]:
+    def _response(self, number: int, exchange: Exchange) -> Iterator[str]:
         response, turn = exchange.response, exchange.turn
         if not exchange.has_turn:
             code = exchange.error.code if exchange.error else None
             yield f"response {number}  HTTP {response.status or 'no answer'}" + (f" {label(code)}" if code else "")
             return
-        ending = label(exchange.error.code or turn.status) if exchange.error else turn.stop_reason.value
+        if response.ending != "closed":
+            ending: str = response.ending
+        elif exchange.error:
+            ending = label(exchange.error.code or turn.status)
+        else:
+            ending = turn.stop_reason.value
         # How much of a cut stream arrived differs from run to run.
         items = [] if response.ending == "abandoned" else [_outline(item) for item in turn.items]
-        ending = ending if response.ending == "closed" else response.ending
         yield f"response {number}  {ending}: {', '.join(items)}".rstrip(": ")
-        self.layout.name_id(turn.id, f"id of response {number}")
-        self.layout.name_id(as_dict(exchange.result.get("conversation")).get("id"), "id of a conversation")
-        for issued in self.ledger.add(body, turn, number):
-            item, place = issued.item, _place(issued)
+        self._layout.name_id(turn.id, f"id of response {number}")
+        self._layout.name_id(as_dict(exchange.result.get("conversation")).get("id"), "id of a conversation")
+        for index, item in enumerate(turn.items):
+            where = origin(number, index)
             said = message_text(item) or as_str(item.get("arguments"))
-            if self.wording and said:
-                yield from (f"  {line}" for line in Layout().lines(f"output[{issued.index}]", said))
-            self.layout.name_text(message_text(item), f"text of {place}")
+            if self._style.wording and said:
+                yield from _indented(Layout().lines(f"output[{index}]", said))
+            self._layout.name_text(message_text(item), f"text of {where}")
             for key in ("id", "call_id", "container_id", "encrypted_content"):
-                self.layout.name_id(item.get(key), place if key == "call_id" else f"{key} of {place}")
+                self._layout.name_id(item.get(key), where if key == "call_id" else f"{key} of {where}")
 
 
-def _same(one: Any, other: Any) -> bool:
-    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+def _indented(lines: Iterable[str]) -> Iterator[str]:
+    return (f"  {line}" for line in lines)
 
 
-def _place(issued: Issued) -> str:
-    return f"response {issued.number}, output {issued.index}"
+def _host(exchange: Exchange) -> str:
+    return urlsplit(exchange.answered_at).hostname or ""
+
+
+def _identity(item: Json, ledger: Ledger) -> object:
+    kind = kind_of(item)
+    return ledger.source(item) or (kind, item.get("role"), call_key(item) if kind in RESULTS else item.get("call_id"))
 
 
 def _outline(item: Json) -> str:

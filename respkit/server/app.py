@@ -1,10 +1,12 @@
 """An ASGI front for a session."""
 
+import math
 import socket
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 from urllib.parse import urlsplit
 
 import anyio
@@ -16,28 +18,27 @@ from starlette.responses import JSONResponse, StreamingResponse
 from starlette.responses import Response as Reply
 from starlette.types import Receive, Scope, Send
 
-from respkit.cassette import CassetteError
-from respkit.checks import REQUEST_RULES
+from respkit.adapters import active
+from respkit.modes import Mode
 from respkit.protocol.errors import error_body
 from respkit.protocol.models import is_loopback
 from respkit.server.store import Store
-from respkit.session import ReplayError, Session, active
-from respkit.session.steps import Playback, Recording
-from respkit.traffic import FRAMING, Request, Response
+from respkit.session import ReplayError, Step
+from respkit.traffic import FRAMING, Request
+from respkit.wire import Abilities, Break, Pause, Player, Recorder
 
 MAX_BODY = 64 * 2**20
-_HOP = (
-    *FRAMING,
+_HOP: tuple[str, ...] = (
+    "content-length",
+    "transfer-encoding",
     "host",
     "connection",
     "keep-alive",
     "accept-encoding",
     "upgrade",
     "te",
-    "expect",
-    "date",
-    "server",
 )
+_HOP += ("expect", "date", "server")
 
 
 class _Drop(Exception):
@@ -49,18 +50,20 @@ def _refusal(status: int, message: str, code: str | None = None, param: str | No
 
 
 def _end_to_end(headers: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in headers.items() if name not in _HOP}
+    """An answer goes back decoded."""
+    return {name: value for name, value in headers.items() if name not in (*_HOP, *FRAMING)}
 
 
 class Front:
-    def __init__(self, session: Session, upstream: str | None) -> None:
-        self.upstream = upstream
-        self.stall_limit = float("inf")
-        self.observe: Callable[[Request, Playback | Recording | Exception], None] = lambda request, result: None
-        self.use(session)
+    def __init__(self, mode: Mode, upstream: str | None = None, stall_limit: float | None = None) -> None:
+        """A client's timeout cannot be seen from here. `stall_limit` is the time in which it is to give up."""
+        self._upstream, self._stall_limit = upstream, stall_limit
+        self.observe: Callable[[Request, Step | Exception], None] = lambda request, result: None
+        self.on_silence: Callable[[], None] = lambda: None
+        self.use(mode)
 
-    def use(self, session: Session) -> None:
-        self.session, self._store = session, Store(session.recorded.exchanges)
+    def use(self, mode: Mode) -> None:
+        self._mode, self._store = mode, Store(mode.recorded.exchanges)
 
     @contextmanager
     def serving(self, port: int = 0) -> Iterator[str]:
@@ -99,10 +102,8 @@ class Front:
         headers = incoming.headers
         host, origin = headers.get("host", ""), headers.get("origin")
         name = host.rpartition(":")[0].strip("[]") if ":" in host else host
-        foreign = origin not in (None, f"http://{host}") or headers.get("sec-fetch-site", "none") not in (
-            "none",
-            "same-origin",
-        )
+        from_another_site = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
+        foreign = origin not in (None, f"http://{host}") or from_another_site
         if not is_loopback(name) or foreign:
             return _refusal(403, "respkit answers only local programs, and this request has a foreign Host or Origin.")
         if "upgrade" in headers and headers["upgrade"].lower() == "websocket":
@@ -113,57 +114,57 @@ class Front:
         body = await _read_body(incoming)
         if body is None:
             return _refusal(413, f"The request is over the limit of {MAX_BODY >> 20} MiB.", "request_too_large")
-        headers = _end_to_end(incoming.headers)
-        request = Request.from_wire(incoming.method, self._url(incoming.scope), headers, body)
+        headers = {name: value for name, value in incoming.headers.items() if name not in _HOP}
+        try:
+            request = Request.from_wire(incoming.method, self._url(incoming.scope), headers, body)
+        except ValueError as error:
+            return _refusal(400, f"The body of your request cannot be read: {error}.", "invalid_body")
         if request.creates and not isinstance(request.json, dict):
             return _refusal(400, "The body of your request is not a JSON object.", "invalid_json")
-        session = self.session
-        if not session.online and not session.router.expects(request) and (known := self._store.answer(request)):
-            return self._reply(known)
+        mode = self._mode
+        if not mode.online and not mode.has_recorded(request) and (known := self._store.answer(request)):
+            return self._reply(Player(known))
         try:
-            step = session.begin(request)
-        except (ReplayError, CassetteError) as error:
+            transfer = mode.session.send(request, Abilities(sees_timeouts=self._stall_limit is not None))
+        except ReplayError as error:
             self.observe(request, error)
-            if finding := getattr(error, "finding", None):
-                rule = REQUEST_RULES[finding.rule]
-                return _refusal(rule.status, finding.message, rule.code, finding.path)
+            if error.finding:
+                rule = mode.settings.rulebook.rules[error.finding.rule]
+                return _refusal(rule.status, error.finding.message, rule.code, error.finding.path)
             return _refusal(400 if request.creates else 404, str(error), "respkit_no_match")
-        if isinstance(step, Recording):
-            return await self._forward(step, body)
+        if isinstance(transfer, Recorder):
+            return await self._forward(request, body, transfer)
+        step = mode.session.step_of(transfer)
         self.observe(request, step)
-        if queued := self._store.keep(step.exchange):
-            return self._reply(queued)
-        return self._reply(step.exchange.response, step)
+        queued = self._store.keep(step.exchange)
+        return self._reply(Player(queued) if queued else transfer)
 
     def _url(self, scope: Scope) -> str:
         """The URL that this request stands for: at the upstream, or at the host of the recording."""
         query = scope["query_string"].decode("latin-1")
         path = "/" + scope["raw_path"].decode("latin-1").lstrip("/")
         tail = path.removeprefix("/v1") if path.startswith("/v1/") else path
-        if self.session.online and self.upstream:
-            base = urlsplit(self.upstream)
-            return base._replace(
-                path=base.path.rstrip("/") + tail, query="&".join(filter(None, [base.query, query]))
-            ).geturl()
+        if self._mode.online and self._upstream:
+            base = urlsplit(self._upstream)
+            query = "&".join(filter(None, [base.query, query]))
+            return base._replace(path=base.path.rstrip("/") + tail, query=query).geturl()
         return self._store.recorded_url(tail, query) or f"http://127.0.0.1{path}?{query}".rstrip("?")
 
-    def _reply(self, response: Response, step: Playback | None = None) -> Reply:
-        session = self.session
-
+    def _reply(self, player: Player) -> Reply:
         async def body() -> AsyncIterator[bytes]:
-            paced = step.delays() if step and session.settings.delivery == "paced" else None
-            for chunk in step.chunks(session.settings.delivery) if step else response.chunks():
-                if paced:
-                    await anyio.sleep(next(paced))
-                yield chunk
-            if response.ending == "stalled":
-                # This is cancelled when the client hangs up.
-                await anyio.sleep(self.stall_limit)
-                session.stalled(has_timeout=False)
-            if response.ending != "closed" or not response.status:
-                raise _Drop
+            for action in chain(player.before_head(), player.body()):
+                if isinstance(action, bytes):
+                    yield action
+                elif isinstance(action, Pause):
+                    await anyio.sleep(action.seconds)
+                elif isinstance(action, Break):
+                    if action is Break.stall:
+                        # This is cancelled when the client hangs up.
+                        await anyio.sleep(self._stall_limit or math.inf)
+                        self.on_silence()
+                    raise _Drop
 
-        return StreamingResponse(body(), response.status or 200, _end_to_end(response.headers))
+        return StreamingResponse(body(), player.response.status or 200, _end_to_end(player.response.headers))
 
     @cached_property
     def _http(self) -> httpx.AsyncClient:
@@ -171,30 +172,27 @@ class Front:
             timeout=httpx.Timeout(None, connect=30), limits=httpx.Limits(max_keepalive_connections=0)
         )
 
-    async def _forward(self, step: Recording, content: bytes) -> Reply:
-        request = step.sent
+    async def _forward(self, request: Request, content: bytes, recorder: Recorder) -> Reply:
+        session = self._mode.session
+        outgoing = httpx.Request(request.method, request.url, headers=request.headers, content=content)
+        outgoing.extensions["timeout"] = self._http.timeout.as_dict()
         try:
-            with active.passing():
-                outgoing = httpx.Request(request.method, request.url, headers=request.headers, content=content)
-                outgoing.extensions["timeout"] = self._http.timeout.as_dict()
+            with active.forwarding(), recorder.watching():
                 real = await self._http.send(outgoing, stream=True)
         except httpx.TransportError as error:
-            step.broke(error)
             self.observe(request, error)
             return _refusal(502, f"respkit could not reach {request.host}: {error}")
-        step.start(real.status_code, dict(real.headers.items()))
+        recorder.head(real.status_code, dict(real.headers.items()))
 
         async def body() -> AsyncIterator[bytes]:
             try:
-                async for chunk in real.aiter_bytes():
-                    yield step.feed(chunk)
-                step.end("closed")
-            except httpx.HTTPError as error:
-                step.broke(error)
+                async for chunk in recorder.atee(real.aiter_bytes()):
+                    yield chunk
+            except httpx.HTTPError:
                 raise _Drop from None
             finally:
-                step.end("abandoned")
-                self.observe(request, step)
+                recorder.end("abandoned")
+                self.observe(request, session.step_of(recorder))
                 with anyio.CancelScope(shield=True):
                     await real.aclose()
 

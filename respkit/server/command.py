@@ -1,15 +1,20 @@
-"""Fuzzes any program, by the wire and its exit status."""
+"""Fuzzes any program, by the wire, its output and its exit status."""
 
 import os
 import re
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
-from respkit.fuzz.outcome import Outcome
-from respkit.session.engine import DUMMY_KEY
-from respkit.session.hooks import KEY_VARIABLES
+from respkit.fuzz.rig import Rig
+from respkit.fuzz.trial import Ending, Frame, Observation, Outcome, Trial, Wait
+from respkit.fuzz.watching.describing import Describer
+from respkit.modes import Mode, Settings
+from respkit.protocol.models import KEY_VARIABLE
+from respkit.server.app import Front
+from respkit.sources import DUMMY_KEY
 
 # How Node, Python, Java, Rust and Go report an accident.
 _CRASH = re.compile(
@@ -17,33 +22,73 @@ _CRASH = re.compile(
     r"|NullPointerException.*|panicked at .*|panic: runtime error.*",
     re.M,
 )
-_PLACE = re.compile(r'^\s+at (?:.*\()?(?:file://)?(/[^:)]+):(\d+)|^  File "(.+)", line (\d+)', re.M)
+_LINE = re.compile(r'^\s+at (?:.*\()?(?:file://)?(/[^:)]+):(\d+)|^  File "(.+)", line (\d+)', re.M)
 
 
-def run_command(command: Sequence[str], url: str, timeout: float) -> Outcome | None:
-    """None if the program had to be stopped. It never sees a real key."""
-    environment = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES}
-    environment |= {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": DUMMY_KEY}
-    null = subprocess.DEVNULL
-    with subprocess.Popen(
-        command, env=environment, stdin=null, stdout=null, stderr=subprocess.PIPE, start_new_session=True
-    ) as child:
-        try:
-            errors = child.communicate(timeout=timeout)[1].decode(errors="replace")
-        except subprocess.TimeoutExpired:
-            return None
-        finally:
-            # It may be a shell, with children of its own.
-            with suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL) if hasattr(os, "killpg") else child.kill()
-    if child.returncode == 0:
+@dataclass(frozen=True)
+class Ended:
+    outcome: Outcome
+    output: str = ""
+
+
+@dataclass
+class Program:
+    """It never sees a real key."""
+
+    command: Sequence[str]
+    front: Front
+    url: str
+    settings: Settings
+    open_mode: Callable[[Settings], Mode]
+    timeout: float
+
+    def run(self, mode: Mode) -> Ended:
+        self.front.use(mode)
+        environment = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLE.values()}
+        environment |= {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": DUMMY_KEY}
+        pipe = subprocess.PIPE
+        with subprocess.Popen(
+            self.command, env=environment, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
+        ) as child:
+            try:
+                output, errors = (each.decode(errors="replace") for each in child.communicate(timeout=self.timeout))
+            except subprocess.TimeoutExpired:
+                return Ended(Outcome(Ending.stopped, f"it was still running after {self.timeout:g} seconds"))
+            finally:
+                _kill(child)
+        return Ended(_outcome(child.returncode, errors), output)
+
+    def execute(self, rig: Rig) -> Trial:
+        mode = self.open_mode(rig.adapt(self.settings))
+        self.front.on_silence = lambda: rig.waits.note(Wait("was still reading when --stall had passed"))
+        ended = self.run(mode)
+        if ended.outcome.ending is Ending.stopped:
+            rig.waits.note(Wait("had to be stopped"))
+        describer = Describer()
+        describer.add(("printed", ""), ended.output)
+        return rig.trial(mode.session, ended.outcome, Observation(describer.leaves) if rig.observes else None)
+
+
+def _kill(child: subprocess.Popen[bytes]) -> None:
+    """It may be a shell, with children of its own."""
+    with suppress(ProcessLookupError):
+        if hasattr(os, "killpg"):
+            os.killpg(child.pid, signal.SIGKILL)
+        else:
+            child.kill()
+
+
+def _outcome(status: int, errors: str) -> Outcome:
+    if status == 0:
         return Outcome()
+    is_python = "Traceback" in errors
     crashes = _CRASH.findall(errors)
     told = re.findall(r"^[\w.]*Error\b.*", errors, re.M) or errors.strip().splitlines() or ["no message"]
-    places = [(js or py, int(at or line), "") for js, at, py, line in _PLACE.findall(errors)]
-    own = [place for place in places if "node_modules" not in place[0] and "/lib/python" not in place[0]]
-    frames = own[-1:] if "Traceback" in errors else own[:1]
+    frames = [Frame(js or py, int(js_line or py_line), "") for js, js_line, py, py_line in _LINE.findall(errors)]
+    own = [frame for frame in frames if "node_modules" not in frame.file and "/lib/python" not in frame.file]
     # Python also prints the errors that were handled on the way. Only its last one counts.
-    crashed = bool(crashes) and ("Traceback" not in errors or crashes[-1] in told[-1])
-    text = f"{(crashes if crashed else told)[-1][:200]} (exit status {child.returncode})"
-    return Outcome("crashed" if crashed or child.returncode < 0 else "raised", text, tuple(frames))
+    crashed = bool(crashes) and (not is_python or crashes[-1] in told[-1])
+    text = f"{(crashes if crashed else told)[-1][:200]} (exit status {status})"
+    return Outcome(
+        Ending.crashed if crashed or status < 0 else Ending.raised, text, tuple(own[-1:] if is_python else own[:1])
+    )

@@ -13,8 +13,8 @@ from respkit.protocol import Model, StopReason, sse
 from respkit.protocol.grammar import DONE, kind_of
 from respkit.protocol.models import key_header, origin_of
 from respkit.protocol.values import Json, as_dict, try_loads
-from respkit.session.steps import Recording
 from respkit.traffic import JSON_TYPE, Exchange, Request
+from respkit.wire import Recorder
 
 Status = Literal["ok", "wrong", "odd", "not supported", "model did not cooperate"]
 
@@ -72,18 +72,19 @@ class Probe:
 
     def _send(self, method: str, path: str, body: Json | None) -> Exchange:
         url = self._url.copy_with(path=f"{self._url.path.rstrip('/')}/responses{path}")
-        step = Recording(Request(method, str(url), self._headers, body), False, self.exchanges.append)
+        request = Request(method, str(url), self._headers, body)
+        recorder = Recorder(request, self.exchanges.append)
         try:
-            with self._http.stream(method, url, headers=self._headers, content=step.sent.body) as response:
-                step.start(response.status_code, dict(response.headers.items()))
-                for chunk in response.iter_bytes():
-                    step.feed(chunk)
-            step.end("closed")
+            with (
+                recorder.watching(),
+                self._http.stream(method, url, headers=self._headers, content=request.body) as real,
+            ):
+                recorder.head(real.status_code, dict(real.headers.items()))
+                list(recorder.tee(real.iter_bytes()))
         except httpx.HTTPError as error:
-            step.broke(error)
-            if len(self.exchanges) == 1 and not step.exchange.response.status:
+            if len(self.exchanges) == 1 and not recorder.exchange.response.status:
                 raise Unreachable(f"Cannot reach {url.host}:{url.port or url.scheme}: {error}") from None
-        return step.exchange
+        return recorder.exchange
 
     def _ask(self, history: History | str, **options: Any) -> Exchange:
         entries = [User(history)] if isinstance(history, str) else history

@@ -1,17 +1,18 @@
 """What a server needs when no test stands behind it: its cassettes, a log, and saving as it goes."""
 
-import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from respkit.cassette import Cassette, CassetteError
+from respkit.modes import Mode, Record
 from respkit.review import run_view
-from respkit.session import Session
-from respkit.session.approval import difference
-from respkit.session.steps import Playback, Recording
+from respkit.scrubbing import Scrubber
+from respkit.session import Step
+from respkit.session.errors import difference
 from respkit.traffic import Exchange, Request, Response
 
 
@@ -27,15 +28,11 @@ def merged(paths: list[Path], as_runs: bool) -> Cassette:
     return Cassette(runs, scripted=True)
 
 
-def _succeeded(step: Playback | Recording) -> bool:
-    return step.ready and step.exchange.response.ok
-
-
 class Keeper:
     """Saves each finished exchange soon after it ends, so that even a kill loses little."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, mode: Record, write: Callable[[str], None]) -> None:
+        self._mode, self._write = mode, write
         self.changed, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._keep, daemon=True)
 
@@ -46,51 +43,49 @@ class Keeper:
         self._stopping.set()
         self.changed.set()
         self._thread.join()
-        if self._session.online and self._session.steps:
-            # A request that broke a rule is no reason to lose the others.
-            self._session.failure = None
-            # If nothing succeeded, the key or the upstream was wrong, and an old cassette is worth more.
-            for note in self._session.finish(passed=any(map(_succeeded, self._session.steps))):
-                print(note, file=sys.stderr)
+        if self._mode.forwarded:
+            # If nothing succeeded, the key or the upstream was wrong.
+            for note in self._mode.finish(keep=self._has_succeeded()).notes:
+                self._write(note)
+
+    def _has_succeeded(self) -> bool:
+        return any(step.exchange.response.ok for step in self._mode.forwarded)
 
     def _keep(self) -> None:
         while self.changed.wait() and not self._stopping.is_set():
             self.changed.clear()
             began = time.monotonic()
-            steps = list(self._session.steps)
-            if not any(map(_succeeded, steps)):
-                continue
-            # The last save reports a failure, and sets the recording aside.
-            with suppress(CassetteError):
-                Cassette([s.exchange for s in steps if isinstance(s, Recording) and s.finished]).save(
-                    self._session.path
-                )
+            if self._has_succeeded():
+                # The last save reports a failure.
+                with suppress(CassetteError):
+                    self._mode.checkpoint()
             # Saving takes at most a fifth of the time, however large the cassette grows.
             self._stopping.wait(4 * (time.monotonic() - began))
 
 
+@dataclass
 class Log:
-    """`quiet` leaves differences out: a server that runs its own tools is not sent the recorded requests."""
+    mode: Mode
+    write: Callable[[str], None]
+    shows_differences: bool = True
+    """A server that runs its own tools is not sent the recorded requests."""
+    on_answer: Callable[[], None] = lambda: None
+    problems: int = 0
 
-    def __init__(self, session: Session, write: Callable[[str], None], keeper: Keeper, quiet: bool) -> None:
-        self._session, self._write, self._keeper, self._quiet = session, write, keeper, quiet
-        self.problems = 0
-
-    def __call__(self, request: Request, result: Playback | Recording | Exception) -> None:
-        session = self._session
-        line = session.hide(f"{request.method} {request.parts.path}")
+    def __call__(self, request: Request, result: Step | Exception) -> None:
+        scrubber = Scrubber()
+        scrubber.learn_environment()
+        line = f"{request.method} {scrubber.request(replace(request, json=None, content=b'')).parts.path}"
         if isinstance(result, Exception):
             self.problems += 1
-            self._write(f"{line} refused: {result}")
+            self.write(f"{line} refused: {result}")
             return
-        self._write(f"{line} {result.exchange.response.status}")
-        for finding in result.findings:
+        self.write(f"{line} {result.exchange.response.status}")
+        self.on_answer()
+        for finding in result.checked.findings:
             if finding.severity == "warning":
-                self._write(str(finding))
-        if isinstance(result, Recording):
-            self._keeper.changed.set()
-        elif not result.exact and result.exchange.strict and not self._quiet:
+                self.write(scrubber.text(str(finding)))
+        if result.answer and result.index is not None and not result.answer.exact and self.shows_differences:
             self.problems += 1
-            recorded = session.recorded.exchanges[result.index]
-            change = difference([recorded], [recorded.answering(session.scrubber.request(request))], session.mask)
-            self._write(session.hide(f"It differs from recorded request {result.index + 1}:\n{change}"))
+            change = difference(self.mode.recorded.exchanges[result.index], request, self.mode.settings.mask, scrubber)
+            self.write(f"It differs from recorded request {result.index + 1}:\n{change}")

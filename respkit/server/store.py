@@ -6,7 +6,6 @@ from urllib.parse import parse_qsl
 from respkit.protocol import sse
 from respkit.protocol.emitter import emit, unfinished
 from respkit.protocol.errors import error_body
-from respkit.protocol.grammar import UNFINISHED
 from respkit.traffic import SSE_TYPE, Exchange, Request, Response
 
 
@@ -31,7 +30,7 @@ class Store:
         """Note a played exchange. Gives the answer in its place if the client asked for the background."""
         self._played.append(exchange)
         body = exchange.request.fields
-        if body.get("background") and not body.get("stream") and _is_finished(exchange):
+        if body.get("background") and not body.get("stream") and exchange.finished:
             self._background[exchange.turn.id] = "queued"
             return Response.of(unfinished(exchange.result, "queued") | {"background": True})
         return None
@@ -43,7 +42,7 @@ class Store:
         exchange = self._find(response_id)
         if exchange is None:
             return None
-        if exchange.request.fields.get("store") is False:
+        if exchange.request.fields.get("store") is False and not exchange.request.fields.get("background"):
             return Response.of(error_body(f"Response with id '{response_id}' not found."), 404)
         state = self._background.get(response_id)
         if action and not state:
@@ -59,17 +58,13 @@ class Store:
 
     def _find(self, response_id: str) -> Exchange | None:
         # Parsed only now, since most clients never ask.
-        self._known |= {each.turn.id: each for each in self._played if _is_finished(each)}
+        self._known |= {each.turn.id: each for each in self._played if each.finished}
         self._played = []
         return self._known.get(response_id) or self._by_id.get(response_id)
 
     @cached_property
     def _by_id(self) -> dict[str, Exchange]:
-        return {each.turn.id: each for each in self._recorded if _is_finished(each)}
-
-
-def _is_finished(exchange: Exchange) -> bool:
-    return exchange.has_turn and exchange.turn.status not in UNFINISHED
+        return {each.turn.id: each for each in self._recorded if each.finished}
 
 
 def _resume(exchange: Exchange, after: str) -> Response:

@@ -1,52 +1,92 @@
-"""Which requests are the session's business."""
+"""Which requests are a session's business."""
 
 import os
-from collections.abc import Sequence
-from enum import Enum
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from fnmatch import fnmatch
 from urllib.parse import urlsplit
 
 from respkit.protocol.models import is_loopback, origin_of
-from respkit.session.settings import Settings
 from respkit.traffic import Request
+
+Address = tuple[str, int | None]
 
 
 class Reach(Enum):
-    ours = "recorded and replayed"
-    ignored = "let through, as the user asked"
-    local = "left alone, unless the cassette has it"
-    refused = "refused"
+    responses = auto()
+    api = auto()
+    """Another route of the same API, such as embeddings."""
+    listed = auto()
+    """Another host that the user records."""
+    telemetry = auto()
+    """The Agents SDK sends its traces from a timer, into whichever test is running."""
+    ignored = auto()
+    local = auto()
+    foreign = auto()
 
 
+API = frozenset({Reach.responses, Reach.api, Reach.telemetry})
+SEALED = API | {Reach.listed, Reach.foreign}
+
+
+@dataclass
 class Scope:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self.ignored = list(settings.ignore_hosts)
-        self._api: set[tuple[str, int | None]] = set()
+    handles: frozenset[Reach] = SEALED
+    """All else is let through. A foreign request is handled by refusing it."""
+    record_hosts: Sequence[str] = ()
+    ignore_hosts: Sequence[str] = ()
+    is_recorded: Callable[[Request], bool] = lambda request: False
+    recorded: Iterable[Request] = ()
+    _api: set[Address] = field(default_factory=set)
+    _own_servers: set[Address] = field(default_factory=set)
+
+    def let_through(self, url: str) -> None:
+        """For a server of ours that hands its requests to the same session."""
+        self._own_servers.add(_address(url))
+
+    @property
+    def has_own_server(self) -> bool:
+        return bool(self._own_servers)
 
     def reach(self, request: Request) -> Reach:
-        host, address = request.host, (request.host, request.parts.port)
-        if _listed(request, self.ignored):
+        address = _address(request.url)
+        if self.ignores(address):
             return Reach.ignored
-        # A user's own app may well have a page of responses.
-        plainly_api = request.method == "POST" or "upgrade" in request.headers or "/resp_" in request.route
-        if request.route and (plainly_api or not is_loopback(host)):
+        if request.route:
             self._api.add(address)
-            return Reach.ours
-        base = urlsplit(os.environ.get("OPENAI_BASE_URL", ""))
-        if (
-            address in self._api
-            or address == (base.hostname, base.port)
-            or origin_of(request.url) in ("openai", "azure")
-            # The SDK may call for embeddings before it calls for a response.
-            or "OpenAI/" in request.headers.get("user-agent", "")
-            or _listed(request, self._settings.record_hosts)
-        ):
-            return Reach.ours
-        return Reach.local if is_loopback(host) else Reach.refused
+            return Reach.responses
+        # The SDK may call for embeddings before it calls for a response.
+        if self._is_api(address) or "OpenAI/" in request.headers.get("user-agent", ""):
+            return Reach.telemetry if request.parts.path.endswith("/traces/ingest") else Reach.api
+        if _is_listed(address, self.record_hosts) or self.is_recorded(request):
+            return Reach.listed
+        return Reach.local if is_loopback(request.host) else Reach.foreign
+
+    def reach_of_socket(self, address: Address) -> Reach:
+        """For a connection whose requests we cannot see."""
+        if self.ignores(address):
+            return Reach.ignored
+        if self._is_api(address) or any(each.route and _address(each.url) == address for each in self.recorded):
+            return Reach.api
+        if _is_listed(address, self.record_hosts):
+            return Reach.listed
+        return Reach.local if is_loopback(address[0]) else Reach.foreign
+
+    def ignores(self, address: Address) -> bool:
+        return address in self._own_servers or _is_listed(address, self.ignore_hosts)
+
+    def _is_api(self, address: Address) -> bool:
+        if address in self._api or origin_of(f"//{address[0]}") in ("openai", "azure"):
+            return True
+        return address == _address(os.environ.get("OPENAI_BASE_URL", ""))
 
 
-def _listed(request: Request, patterns: Sequence[str]) -> bool:
-    return bool(patterns) and any(
-        fnmatch(request.host, each) or fnmatch(f"{request.host}:{request.parts.port}", each) for each in patterns
-    )
+def _address(url: str) -> Address:
+    parts = urlsplit(url)
+    return parts.hostname or "", parts.port or (443 if parts.scheme in ("https", "wss") else 80)
+
+
+def _is_listed(address: Address, patterns: Sequence[str]) -> bool:
+    host, port = address
+    return any(fnmatch(host, pattern) or fnmatch(f"{host}:{port}", pattern) for pattern in patterns)

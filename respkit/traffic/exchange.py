@@ -35,10 +35,6 @@ class Exchange:
     _parsed_by: "Exchange | None" = field(default=None, init=False, repr=False, compare=False)
     """One with the same response, so that it is parsed once however often it is played."""
 
-    @property
-    def strict(self) -> bool:
-        return bool(self.request.route) and not self.teardown
-
     @cached_property
     def _parsed(self) -> tuple[Turn, Json, ProviderError | None]:
         if self._parsed_by:

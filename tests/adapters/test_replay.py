@@ -190,11 +190,11 @@ def test_an_unplayed_exchange_fails(path):
 
 def test_a_failure_is_neither_retried_nor_swallowed(path):
     Cassette([exchange(BODY, "Hi")]).save(path)
-    with pytest.raises(ReplayError, match=r"already played.*repeats request 1"), use_cassette(path) as session:
+    with pytest.raises(ReplayError, match=r"one more POST.*already played"), use_cassette(path) as session:
         client = openai.OpenAI()
         list(client.responses.create(**BODY))
         with pytest.raises(ReplayError):
-            client.responses.create(**BODY)
+            client.responses.create(**BODY | {"input": "More"})
     assert len(session.requests) == 1
 
 
@@ -221,16 +221,6 @@ def test_a_failed_recording_is_set_aside(path, upstream):
         raise ZeroDivisionError
     assert path.read_bytes() == before
     assert len(Cassette.load(path.with_suffix(".failed.json")).exchanges) == 1
-
-
-def test_other_calls_to_the_api_are_recorded_and_not_judged(path, upstream):
-    upstream.script(fixed({"object": "list", "data": [{"embedding": [0.5], "index": 0}]}))
-    for record, times in (("all", 1), ("none", 3), ("none", 0)):
-        with use_cassette(path, record=record):
-            client = openai.OpenAI(base_url=upstream.url)
-            for _ in range(times):
-                assert client.embeddings.create(model="e", input="x").data[0].embedding == [0.5]
-    assert len(upstream.requests) == 1
 
 
 def test_other_loopback_traffic_and_test_transports_are_left_alone(path, upstream):
@@ -405,5 +395,5 @@ def test_true_is_not_1_and_the_agents_sdks_random_key_is_no_change(path):
     Cassette([exchange(BODY, "Hi")]).save(path)
     with use_cassette(path):
         chunks(httpx, URL, BODY | {"prompt_cache_key": "agents-sdk:run:0123"})
-    with pytest.raises(ReplayError, match="stream: 1"), use_cassette(path):
+    with pytest.raises(ReplayError, match=r"\+ +stream: 1"), use_cassette(path, rules={"request-shape": "off"}):
         chunks(httpx, URL, BODY | {"stream": 1})

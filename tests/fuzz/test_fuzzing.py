@@ -1,10 +1,12 @@
 import re
 import shlex
+import sys
 
 import pytest
 
 from respkit import Cassette
-from respkit.fuzz.quirk import PROFILES, select
+from respkit.catalogue import in_force
+from respkit.quirks.definition import PROFILES
 
 SCRIPT = """
     from respkit import Client, AsyncClient, Model
@@ -25,7 +27,7 @@ def bugs(result):
 
 
 def test_the_reference_client_is_never_faulted(project):
-    assert all(set(select(profile)) <= set(select("all")) for profile in PROFILES)
+    assert all(set(in_force().select(profile)) <= set(in_force().select("all")) for profile in PROFILES)
     project.write(f"""{SCRIPT}
     MODEL = Model("gpt-6-luna", encrypted_reasoning=True)
 
@@ -103,6 +105,10 @@ CONDUCT = """
         response.output[0] = next(event.item for event in events if event.type == "response.output_item.added")
         return response
 
+    def joined():
+        streams = [OpenAI().responses.create(**request(question)) for question in ("One?", "Two?")]
+        return "".join(event.delta for events in streams for event in events if event.type.endswith("text.delta"))
+
     def by_lines():
         with httpx.stream("POST", "https://api.openai.com/v1/responses", json=request("Hi")) as response:
             return [json.loads(line[5:]) for line in response.iter_lines() if line.startswith("data:")]
@@ -110,21 +116,22 @@ CONDUCT = """
 CASES = [
     ("loop(last, lenient)", "", "1:cut_arguments", "ran a tool on cut arguments"),
     ("loop(last, honest)", "", "1:cut_arguments", None),
-    ("loop(last, quiet)", "", "1:cut_arguments", None),
-    ("loop(last, quiet)", "watch=[get_weather]", "1:cut_arguments", "ran a tool on cut arguments"),
+    ("loop(last, quiet)", "", "1:cut_arguments", "ran a tool on cut arguments"),
     ("loop(last)", "", "1:cut_arguments", "crashed"),
-    ("loop(last)", "", "2:no_terminal", "took an unfinished response for a whole one"),
-    ("loop(last)", "", "2:error_flat", "ignored an error"),
+    ("loop(last).output_text", "", "2:no_terminal", None),
+    ("joined()", "", "1:no_terminal", "took an unfinished response for a whole one"),
+    ("joined()", "", "1:error_flat@1", "ignored an error"),
     ("tokens()", "", "2:null_usage", "crashed"),
     ("tokens()", "known=['null_usage']", "2:null_usage", None),
     ("loop().usage.total_tokens", "", "2:null_usage", None),
-    ("forgiving()", "", "2:response_failed", "ignored an error"),
-    ("forgiving()", "returns_errors=True", "2:response_failed", None),
+    ("forgiving()", "", "2:response_failed", None),
     ("loop(timeout=None)", "", "1:stall", "would wait for ever"),
     ("loop()", "", "1:stall", None),
     ("loop().output_text", "", "1:http_429", None),
     ("loop().output_text", "", "2:refusal", None),
     ("loop().output_text", "must_pass=['refusal']", "2:refusal", "failed the test's own check"),
+    ("loop().output_text", "must_pass=True", "2:http_quota+2:crlf", None),
+    ("loop().output_text", "must_pass=True", "2:lasting_outage", "failed the test's own check"),
     ("loop().output_text", "", "2:terminal_output_empty", "misread a good stream"),
     ("loop()", "", "1:response_done", "gave up on a good stream"),
     ("loop()", "", "2:answered_call", "ran a call twice"),
@@ -153,27 +160,29 @@ def test_each_row_of_the_table_of_verdicts(project):
     """)
     result = project.run("--respkit-fuzz")
     assert f"Fuzzed {len(CASES)} tests" in result.text
-    found = dict(re.findall(r"_ test_(\d+)_ _+\n.*\n\nThe client (.+?)  \[", result.text))
+    found = dict(re.findall(r"(?s)_ test_(\d+)_ _+\n.*?The client ([^\n]+?)  \[", result.text))
     assert [found.get(str(number)) for number in range(len(CASES))] == [title for *_, title in CASES]
 
 
 def test_a_report_has_one_entry_a_bug_a_command_and_a_cassette(project):
-    project.write(f"{SCRIPT}{CONDUCT}\n    def test_it():\n        assert tokens()")
+    project.write(f"{SCRIPT}{CONDUCT}\n    def test_it():\n        assert tokens()\n    test_too = test_it")
     result = project.run("--respkit-fuzz", "--respkit-save=saved", "-n2", plugins=["xdist"])
     assert bugs(result) == [("crashed", "2:null_usage")]
-    result.stdout.fnmatch_lines(
+    result.stderr.fnmatch_lines(
         [
             "  server      In response 2: The finished response has `usage: null`.",
             "  sent by     other gateways (seen)",
             "  client      raised AttributeError: 'NoneType' object has no attribute 'total_tokens'",
             "  at          test_app.py:* in tokens: return loop().usage.total_tokens",
             "  should      Treat the usage*",
-            "  also under  absent_usage",
-            "Fuzzed 1 test with * examples: 1 distinct bug",
         ]
     )
+    result.stdout.fnmatch_lines(
+        ["Fuzzed 2 tests with * examples: 1 distinct bug*", "  crashed under null_usage, absent_usage, at * (2 tests)"]
+    )
     again = project.run(*shlex.split(re.search(r"run it +pytest (.+)", result.text)[1]))
-    assert (bugs(again), "1 example" in again.text) == (bugs(result), True)
+    # It is an ordinary run, with the real traceback.
+    again.stdout.fnmatch_lines(["> *return loop().usage.total_tokens", "E *The client crashed  [[]2:null_usage[]]"])
     saved = Cassette.load(project.root / re.search(r"saved as +(.+)", result.text)[1])
     assert (saved.scripted, saved.exchanges[1].result["usage"]) == (True, None)
 
@@ -199,7 +208,7 @@ def test_notes_for_what_was_not_fuzzed_and_names_that_are_wrong(project):
 
     def test_stateful():
         runs.append(ask())
-        assert len(runs) != 3
+        assert len(runs) < 3
 
     @pytest.mark.respkit(known=["refusal"])
     def test_mended():
@@ -259,8 +268,7 @@ def test_correct_code_that_looks_odd_is_not_faulted(project):
 def test_bugs_behind_a_helper_a_poll_and_requests_are_found(project):
     project.write("""
         import requests
-        from respkit.traffic import Response
-        from respkit.script import answer, build
+        from respkit.script import answer, build, raw
 
         def naive(instructions):
             events = OpenAI().responses.create(model="gpt-5", input="Hi", instructions=instructions, stream=True)
@@ -280,7 +288,7 @@ def test_bugs_behind_a_helper_a_poll_and_requests_are_found(project):
             check()
 
         def test_poll(respkit_session):
-            respkit_session.script(lambda *_: Response.of(build([], {}, 2) | {"status": "queued"}), answer("Hi"))
+            respkit_session.script(raw(build([], {}, 2) | {"status": "queued"}), answer("Hi"))
             responses = OpenAI().responses
             response = responses.create(model="gpt-5", input="Hi", background=True)
             while response.status != "completed":
@@ -313,10 +321,89 @@ def test_the_users_hypothesis_profile_has_no_effect(project):
 def test_an_error_of_our_own_fails_that_test_alone(project):
     project.pytester.makeconftest("""
         from respkit.fuzz.search import Search
-        search = Search.__call__
-        Search.__call__ = lambda self: 1 / 0 if "first" in self.name else search(self)
+        search = Search.run
+        Search.run = lambda self: 1 / 0 if "first" in self.name else search(self)
     """)
     project.write(f"{SCRIPT}\n    def test_first():\n        ask()\n    def test_second():\n        ask()")
     result = project.run("--respkit-fuzz", "--respkit-quirks=refusal", "-n2", plugins=["xdist"])
     result.assert_outcomes(passed=1, failed=1)
-    assert "a fault in respkit, not in your code" in result.text
+    assert "This is a fault in respkit" in result.text
+
+
+def test_findings_are_printed_before_the_run_is_cut_short(project):
+    project.write(f"""{SCRIPT}{CONDUCT}
+    def test_it(respkit_session):
+        try:
+            tokens()
+        finally:
+            if "cut_text" in respkit_session.quirks and len(respkit_session.requests) == 2:
+                os._exit(3)
+    """)
+    result = project.run("--respkit-fuzz", "--respkit-quirks=null_usage,cut_text")
+    assert (result.ret, bugs(result)) == (3, [("crashed", "2:null_usage")])
+
+
+def test_a_case_stops_the_debugger_in_the_clients_code(project):
+    project.write(f"{SCRIPT}{CONDUCT}\n    def test_it():\n        assert tokens()")
+    command = [sys.executable, "-m", "pytest", "-pno:cassetter", "--respkit-case=2:null_usage", "--pdb"]
+    assert "tokens()\n-> return loop().usage" in project.pytester.run(*command, stdin=b"c\n").stdout.str()
+
+
+def test_the_project_can_set_each_keyword(project):
+    project.write(f"""{SCRIPT}
+    def test_it():
+        assert ask() == "It is 21 C."
+
+    @pytest.mark.respkit(must_pass=False)
+    def test_excused():
+        assert ask() == "It is 21 C."
+    """)
+    settings = ["must_pass=true", "watch=agent:get_weather", "deadline=30", "returns_errors=true"]
+    flags = ["--respkit-fuzz", "--respkit-quirks=refusal", *(f"-orespkit_{each}" for each in settings)]
+    project.run(*flags).assert_outcomes(passed=1, failed=1)
+    assert "Nothing was fuzzed" in project.run(*flags, "-orespkit_fuzz=false").text
+
+
+def test_trials_leave_no_trace_in_pytest_or_other_plugins(project):
+    project.write(f"""{SCRIPT}
+    import warnings
+
+    def test_it(snapshot, subtests, record_property):
+        warnings.warn("Once.", stacklevel=1)
+        record_property("runs", 1)
+        with subtests.test("only"):
+            assert ask() == snapshot
+    """)
+    flags = [
+        "--respkit-fuzz",
+        "--respkit-quirks=refusal,keepalive",
+        "-v",
+        "-v",
+        "--junitxml=out.xml",
+        "-ojunit_family=legacy",
+    ]
+    project.run(*flags, "--snapshot-update")
+    result = project.run(*flags)
+    assert (result.ret, "1 snapshot passed" in result.text) == (0, True)
+    result.stdout.fnmatch_lines(["*1 passed, 1 warning, 1 subtests passed*"])
+    assert (project.root / "out.xml").read_text().count("<property ") == 1
+
+
+def test_a_combination_that_failed_is_remembered(project):
+    project.write(f"""{SCRIPT}
+    def fussy(events):
+        events = list(events)
+        if {{"keepalive", "response.context_note.delta"}} <= {{event.type for event in events}}:
+            raise NoAnswer
+        return finished(events)
+    {CONDUCT}
+    def test_it():
+        assert loop(fussy)
+    """)
+    assert bugs(project.run("--respkit-fuzz", "--respkit-quirks=keepalive,unknown_event"))
+    result = project.run(
+        "--respkit-fuzz", "--respkit-examples=1", "--respkit-quirks=one_delta,crlf,keepalive,unknown_event"
+    )
+    assert "It gave up on a good stream" in result.text and re.search(
+        r"\[\d:keepalive@\d\+\d:unknown_event\]", result.text
+    )

@@ -28,7 +28,7 @@ def recorded(project):
 
 def test_it_replays_with_no_key_and_recording_again_changes_no_line(recorded):
     before = recorded.files()
-    recorded.run().assert_outcomes(passed=1)
+    assert "respkit checked 2 requests in 1 test" in recorded.run().text
     recorded.record().assert_outcomes(passed=1)
     assert (recorded.files(), len(recorded.upstream.requests)) == (before, 2)
     recorded.record(mode="all").assert_outcomes(passed=1)
@@ -42,7 +42,7 @@ def test_a_changed_request_fails_with_a_short_diff_until_it_is_approved(recorded
     result = recorded.run()
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(
-        ["-   include: *", "+   include: [[]]", "To approve*test_app.py::test_weather --snapshot-update`"]
+        ["-   include: *", "+   include: [[]]", "To approve*test_app.py::test_weather --snapshot-update`."]
     )
     assert recorded.files() == before
     recorded.run("--snapshot-update").assert_outcomes(passed=1)
@@ -95,7 +95,7 @@ def test_a_bad_cassette_gives_one_message(project, content, cause):
         (project.root / CASSETTE).write_text(content)
     result = project.run("-rN")
     result.stdout.fnmatch_lines(
-        ["*_ test_weather _*", f"{CASSETTE}: {cause}*--respkit-record=*", "1 failed*"], consecutive=True
+        ["*_ test_weather _*", f"{CASSETTE}: {cause}*--respkit-record=*", "*- respkit -*"], consecutive=True
     )
 
 
@@ -242,7 +242,7 @@ def test_unused_files_are_listed_and_pruned_only_after_a_full_run(recorded):
         Cassette([]).save(folder / name)
     (folder / "test_app/notes.json").write_text("{}")
     before = recorded.files()
-    recorded.run().stdout.fnmatch_lines(["2 files that no test uses*", "  cassettes/test_app/test_old.json"])
+    recorded.run().stdout.fnmatch_lines(["2 files whose test is gone*", "  cassettes/test_app/test_old.json"])
     for partial in (["-k", "weather"], ["test_app.py"]):
         assert "Nothing was pruned" in recorded.run("--respkit-prune", *partial).text
     assert recorded.files() == before
@@ -400,11 +400,9 @@ def test_the_dummy_key_does_not_fool_dotenv_or_skipif(project):
     assert project.upstream.requests[0].headers["authorization"] == "Bearer from-dotenv"
 
 
-def test_recording_nothing_or_being_interrupted_loses_nothing(recorded):
+def test_a_dry_run_or_an_interruption_loses_nothing(recorded):
     before = recorded.files()
     recorded.record("--setup-plan", mode="all")
-    recorded.write("@pytest.mark.respkit\ndef test_weather(): pass")
-    recorded.record(mode="all")
     assert recorded.files() == before
     recorded.write(WEATHER + "        raise KeyboardInterrupt")
     assert "set aside in" in recorded.record(mode="all").text

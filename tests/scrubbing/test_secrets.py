@@ -1,4 +1,7 @@
+import gzip
 import json
+import os
+import urllib.parse
 
 import httpx
 import openai
@@ -6,8 +9,9 @@ import pytest
 from agent import ask
 from helpers import URL, exchange, fixed, stream
 
-from respkit import Cassette, Parser, use_cassette
+from respkit import Cassette, Parser, ReplayError, use_cassette
 from respkit.script import answer, call, reasoning
+from respkit.scrubbing import Scrubber
 from respkit.traffic import Exchange, Request, Response
 
 SECRETS = {
@@ -94,12 +98,15 @@ def test_no_secret_is_in_a_snapshot_a_report_or_a_saved_case(project, monkeypatc
     monkeypatch.setenv("OPENAI_PROJECT_ID", SECRETS["project"])
     project.upstream.script(answer(f"Your key is {SECRETS['key']}"))
     project.write("""
+        def leak(key):
+            events = list(OpenAI().responses.create(model="gpt-5", input=f"{key} {BUG}", stream=True))
+            {"response.completed": 1}[events[-1].type if events[-1].type == "response.completed" else key]
+
         @pytest.mark.respkit
         def test_leaky():
             key = os.environ["OPENAI_API_KEY"]
             print(key)
-            events = list(OpenAI().responses.create(model="gpt-5", input=key + (BUG or ""), stream=True))
-            {"response.completed": 1}[events[-1].type if events[-1].type == "response.completed" else key]
+            leak(key)
             assert BUG != "fail", key
     """)
     reports = [project.record(), project.run("--respkit-fuzz", "--respkit-quirks=no_terminal", "--respkit-save=saved")]
@@ -145,7 +152,7 @@ def test_odd_bodies_are_scrubbed_too(path):
     key = SECRETS["key"]
     headers = {"authorization": f"Bearer {key}"}
     lax = b'{"input": "\\ud83d", "x": NaN, '
-    lax += b'"extra": {"Authorization": "Bearer PLANTED", "aws_secret_access_key": "PLANTED"}}'
+    lax += b'"extra": {"Authorization": "Bearer PLANTED", "aws_secret_access_key": "PLANTED/k7MDENG"}}'
     chat = [{"choices": [{"index": 0, "delta": {"content": piece}}]} for piece in (key[:9], key[9:])]
     bodies = [b"\n\n" + exchange({}, key, quirks=["tiny_deltas"]).response.body, stream(*chat)]
     exchanges = [
@@ -154,3 +161,98 @@ def test_odd_bodies_are_scrubbed_too(path):
     Cassette(exchanges).save(path)
     assert "PLANTED" not in path.read_text()
     assert "".join(delta.text for delta in Parser().feed(Cassette.load(path).exchanges[0].response.body)) == "REDACTED"
+
+
+TOKEN = "PLANTEDq7Lm2Xv9Tr4Bw8Nz"
+IN_TEXT = [
+    json.dumps({"out": json.dumps({"refreshToken": TOKEN})}),
+    repr({"client_secret": TOKEN}),
+    '{"password": "PLANTED!"}',
+    f"export SERVICE_API_KEY={TOKEN}",
+    f"x-auth-token: {TOKEN}",
+    f"curl -H 'Authorization: Bearer {TOKEN}'",
+    f"https://cdn.example.com/a.png?sv=1&sig={TOKEN}",
+    "redis://:PLANTED1@cache:6379",
+    f"line\\nghp_{TOKEN}",
+    urllib.parse.quote(f"key is sk-ant-{TOKEN}"),
+    "AKIAPLANTEDQ7LM2XV4T",
+    f"eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhIn0.{TOKEN}",
+    f"-----BEGIN RSA PRIVATE KEY-----\n{TOKEN * 3}\n-----END RSA PRIVATE KEY-----",
+]
+ORDINARY = [
+    '{"secretary": "q7Lm2Xv9Tr4Bw8Nz", "password_policy": "strict2024", "password": "required"}',
+    '{"next_page_token": "q7Lm2Xv9Tr4Bw8Nz", "key": "q7Lm2Xv9Tr4Bw8Nz", "code": "q7Lm2Xv9Tr4Bw8Nz"}',
+    '{"id": "proj_01HV3K8ZJ4Q9X7M2N5P6R8T0WY", "token": "0x52908400098527886E0F7030069857D2E4169EE7"}',
+    'client = OpenAI(api_key=settings.openai_key2); token = fetch_token_v2(); api_key="YOUR_API_KEY_1"',
+    "postgres://user:password@localhost/db and Bearer <your-token-here> and sk-xxxxxxxxxxxxxxxxxxxxxxxx",
+    "The secret: internationalization. See the org-chart-for-the-new-team and task-q7Lm2Xv9Tr4Bw8Nzq7Lm2X.",
+]
+
+
+@pytest.mark.parametrize("text", IN_TEXT)
+def test_a_secret_in_text_is_scrubbed_wherever_that_text_is(path, text):
+    Cassette([exchange({"input": text}, text, call("f", note=text), quirks=["tiny_deltas"])]).save(path)
+    (loaded,) = Cassette.load(path).exchanges
+    assert "PLANTED" not in path.read_text() + "".join(delta.text for delta in Parser().feed(loaded.response.body))
+    with use_cassette(path):
+        httpx.post(URL, json={"model": "gpt-5", "stream": True, "input": text})
+
+
+@pytest.mark.parametrize("text", ORDINARY)
+def test_words_ids_and_placeholders_are_data(text):
+    sample = exchange({"input": text, "metadata": json.loads(text) if text[0] == "{" else {}}, text)
+    assert Scrubber().exchanges([sample]) == [sample]
+
+
+def test_forms_compression_and_the_environment(path, upstream, monkeypatch):
+    def send(note="same"):
+        body = json.dumps({"model": "gpt-5", "input": f"{note} {os.environ['WAREHOUSE_PASSWORD']}"}).encode()
+        httpx.post(f"{upstream.url}/responses", content=gzip.compress(body), headers={"content-encoding": "gzip"})
+        httpx.post(f"{upstream.url}/login", data={"user": "ann", "password": "PLANTED&1"})
+        httpx.post(f"{upstream.url}/files", data={"api_key": TOKEN}, files={"file": b"\xff"})
+
+    upstream.script(fixed({"output": [], "session": {"token": TOKEN[::-1] + "PLANTED"}}))
+    monkeypatch.setenv("WAREHOUSE_PASSWORD", "PLANTED-7-stones")
+    with use_cassette(path, record="all"):
+        send()
+    stored = Cassette.load(path).exchanges
+    assert b"PLANTED" not in b"".join(each.request.body + each.response.body for each in stored)
+    monkeypatch.setenv("WAREHOUSE_PASSWORD", "unset")
+    with use_cassette(path):
+        send()
+    with pytest.raises(ReplayError, match="other unset"), use_cassette(path):
+        send("other")
+
+
+def test_each_of_many_cookies_is_found():
+    cookies = [f"PLANTED{number:05}q7Lm2Xv9Tr4B" for number in range(300)]
+    exchanges = [
+        Exchange(Request("GET", URL, {"cookie": f"a={each}"}), Response.of({"seen": each})) for each in cookies
+    ]
+    assert all(each.response.body == b'{"seen":"REDACTED"}' for each in Scrubber().exchanges(exchanges))
+
+
+def test_no_model_text_or_argument_of_the_corpus_is_altered(conversations):
+    for rows in conversations:
+        exchanges = [row["exchange"] for row in rows]
+        for before, after in zip(exchanges, Scrubber().exchanges(exchanges), strict=True):
+            assert after.turn.items == before.turn.items, rows[0]["source"]
+            assert after.request.fields.get("input") == before.request.fields.get("input"), rows[0]["source"]
+
+
+def test_the_key_is_in_no_report_and_recording_says_what_it_scrubbed(project, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "PLANTED" + "q7Lm2Xv9" * 40)
+    project.write("""
+        pytestmark = pytest.mark.respkit
+
+        def test_prints():
+            print(ask(os.environ["OPENAI_API_KEY"]), os.environ["OPENAI_API_KEY"])
+
+        def test_has_it_in_a_variable():
+            key = os.environ["OPENAI_API_KEY"]
+            assert key == ""
+    """)
+    result = project.record("--showlocals", "--junitxml=out.xml", "-ojunit_logging=all")
+    result.assert_outcomes(passed=1, failed=1)
+    assert "q7Lm2Xv9" not in result.text + (project.root / "out.xml").read_text()
+    assert "test_prints: scrubbed from the recording: the value of $OPENAI_API_KEY" in result.text

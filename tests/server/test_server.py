@@ -210,7 +210,7 @@ def test_the_fixture_serves_a_subprocess(project):
             assert b"21 C" in subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True).stdout
     """)
     project.record().assert_outcomes(passed=1)
-    project.run("--respkit-fuzz", "--respkit-quirks=error_flat,stall", "--respkit-examples=0").assert_outcomes(passed=1)
+    project.run("--respkit-fuzz", "--respkit-quirks=http_quota,stall", "--respkit-examples=0").assert_outcomes(passed=1)
     project.pytester.makepyfile(agent=(project.root / "agent.py").read_text().replace("gpt-5", "gpt-5.1"))
     assert '+   model: "gpt-5.1"' in project.run().text
     assert len(project.upstream.requests) == 2

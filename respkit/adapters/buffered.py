@@ -1,0 +1,96 @@
+"""requests, urllib3, urllib and plain aiohttp, by vcrpy's own patches. vcrpy hands a body over in one piece.
+
+vcrpy is slow to import and to apply. So each library gets only a tripwire, and the first request that
+may be a session's business brings vcrpy in.
+"""
+
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from respkit.adapters import active
+from respkit.adapters.httpx_transports import OTHER_RECORDER
+from respkit.session import Reach
+from respkit.traffic import Request
+
+has_timeout: ContextVar[bool] = ContextVar("respkit_has_timeout", default=True)
+"""Of the request that is going through vcrpy, which does not say."""
+_lock = threading.Lock()
+_patches: list[ExitStack] = []
+
+
+def _trip(method: str, url: str) -> bool:
+    """True if this call has just put vcrpy's patches in place."""
+    interception, head = active.current(), Request(method.upper(), url)
+    if interception is None or Reach.api not in interception.session.scope.handles:
+        return False
+    session = interception.session
+    if not session.handles(head) and "/responses" not in url:
+        return False
+    with _lock:
+        theirs = getattr(sys.modules["http.client"].HTTPConnection, "cassette", None)
+        if theirs is not None and not type(theirs).__module__.startswith("respkit."):
+            if session.scope.reach(head) is not Reach.foreign and session.handles(head):
+                session.refuse(OTHER_RECORDER.format(head.host))
+            return False
+        if _patches:
+            return False
+        from respkit.adapters.vcr_cassette import patch
+
+        _patches.append(patch(has_timeout.get))
+        return True
+
+
+def close() -> None:
+    while _patches:
+        _patches.pop().close()
+
+
+@contextmanager
+def _vetted(times_out: bool) -> Iterator[None]:
+    with active.setting(has_timeout, times_out), active.setting(active.vetted):
+        try:
+            yield
+        finally:
+            if not active.opened:
+                # A thread that outlived its test has tripped the wire.
+                close()
+
+
+def wrap_urllib(open_url: Callable[..., Any]) -> Callable[..., Any]:
+    def open(opener: Any, fullurl: Any, *args: Any, **kwargs: Any) -> Any:
+        url = getattr(fullurl, "full_url", fullurl)
+        if url.startswith("http"):
+            _trip(fullurl.get_method() if hasattr(fullurl, "get_method") else "GET", url)
+        timeout = kwargs.get("timeout", args[1] if len(args) > 1 else None)
+        with _vetted(isinstance(timeout, int | float) or socket.getdefaulttimeout() is not None):
+            return open_url(opener, fullurl, *args, **kwargs)
+
+    return open
+
+
+def wrap_urllib3(send: Callable[..., Any]) -> Callable[..., Any]:
+    def urlopen(pool: Any, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
+        host = f"[{pool.host}]" if ":" in pool.host else pool.host
+        port = f":{pool.port}" if pool.port not in (None, 80, 443) else ""
+        _trip(method, f"{pool.scheme}://{host}{port}{url}" if url.startswith("/") else url)
+        timeout = kwargs.get("timeout", pool.timeout)
+        with _vetted(getattr(timeout, "read_timeout", timeout) is not None):
+            return send(pool, method, url, *args, **kwargs)
+
+    return urlopen
+
+
+def wrap_aiohttp(send: Callable[..., Any]) -> Callable[..., Any]:
+    async def _request(client: Any, method: str, url: Any, **kwargs: Any) -> Any:
+        # aiohttp has a total timeout unless it is turned off.
+        with _vetted(True):
+            if _trip(method, str(client._build_url(url))):
+                return await client._request(method, url, **kwargs)
+            return await send(client, method, url, **kwargs)
+
+    return _request

@@ -1,0 +1,52 @@
+"""Opens a session to the process's traffic."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from respkit.adapters import active, buffered, children, patches
+from respkit.adapters.active import Interception
+from respkit.protocol.models import KEY_VARIABLE, origin_of
+from respkit.sources import DUMMY_KEY
+
+__all__ = ["Interception", "dummy_keys", "intercepting"]
+
+
+@contextmanager
+def intercepting(interception: Interception) -> Iterator[None]:
+    patches.install()
+    outer = active.started_under.get()
+    active.opened.append(interception)
+    active.started_under.set(interception)
+    try:
+        with dummy_keys(_key_variables(interception)), children.without_keys(interception):
+            yield
+    finally:
+        # A token would do, but a fixture's setup and teardown may run in different contexts.
+        active.started_under.set(outer)
+        active.opened.remove(interception)
+        if not active.opened:
+            buffered.close()
+
+
+def _key_variables(interception: Interception) -> list[str]:
+    # An app may pick Azure just because its key is set.
+    origins = {origin_of(request.url) for request in interception.session.scope.recorded}
+    azure = "azure" in origins or (not origins and "AZURE_OPENAI_ENDPOINT" in os.environ)
+    return list(KEY_VARIABLE.values()) if azure else [KEY_VARIABLE["openai"]]
+
+
+@contextmanager
+def dummy_keys(names: Iterable[str]) -> Iterator[None]:
+    """Sets those that are unset."""
+    unset = {name: before for name in names if not (before := os.environ.get(name))}
+    for name in unset:
+        os.environ[name] = DUMMY_KEY
+    try:
+        yield
+    finally:
+        for name, before in unset.items():
+            if os.environ.get(name) == DUMMY_KEY:
+                del os.environ[name]
+                if before is not None:
+                    os.environ[name] = before

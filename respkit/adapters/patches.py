@@ -1,0 +1,118 @@
+"""Puts the patches in place, also in modules that are imported later.
+
+They stay, because a thread can outlive its test. With no session open they let everything through.
+"""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import wrapt
+
+from respkit.adapters import buffered, children, httpx_transports, sockets, tls
+
+
+@dataclass(frozen=True)
+class Target:
+    owner: str
+    """A class's name, or nothing for the module itself."""
+    name: str
+    wrap: Callable[[Any], Any]
+    stays_on_top: bool = False
+    """Another recorder may patch over it, and then it is wrapped again."""
+
+
+_HTTPX = [
+    Target("HTTPTransport", "handle_request", httpx_transports.wrap, stays_on_top=True),
+    Target("AsyncHTTPTransport", "handle_async_request", httpx_transports.wrap_async, stays_on_top=True),
+    Target("", "create_ssl_context", tls.wrap),
+]
+_HTTPX_CLIENTS = [
+    Target("Client", "send", httpx_transports.wrap_send),
+    Target("AsyncClient", "send", httpx_transports.wrap_send_async),
+]
+_AIOHTTP_TRANSPORT = Target("AiohttpTransport", "handle_async_request", httpx_transports.wrap_async)
+_WEBSOCKETS = [Target("", "parse_uri", sockets.wrap_websocket)]
+_TARGETS: dict[str, list[Target]] = {
+    "httpx._transports.default": _HTTPX,
+    "httpx2._transports.default": _HTTPX,
+    "httpx._client": _HTTPX_CLIENTS,
+    "httpx2._client": _HTTPX_CLIENTS,
+    "httpx_aiohttp.transport": [_AIOHTTP_TRANSPORT],
+    "openai._vendor.httpx_aiohttp.transport": [_AIOHTTP_TRANSPORT],
+    "litellm.llms.custom_httpx.aiohttp_transport": [
+        Target("LiteLLMAiohttpTransport", "handle_async_request", httpx_transports.wrap_async)
+    ],
+    "websockets.asyncio.client": _WEBSOCKETS,
+    "websockets.sync.client": _WEBSOCKETS,
+    "urllib.request": [Target("OpenerDirector", "open", buffered.wrap_urllib)],
+    "urllib3.connectionpool": [Target("HTTPConnectionPool", "urlopen", buffered.wrap_urllib3)],
+    "aiohttp.client": [Target("ClientSession", "_request", buffered.wrap_aiohttp)],
+    "socket": [
+        Target("socket", "connect", sockets.wrap_connect),
+        Target("socket", "connect_ex", sockets.wrap_connect),
+        Target("", "getaddrinfo", sockets.wrap_getaddrinfo),
+    ],
+    "threading": [Target("Thread", "start", children.wrap_thread_start)],
+    "concurrent.futures.thread": [Target("ThreadPoolExecutor", "submit", children.wrap_submit)],
+    "subprocess": [Target("Popen", "__init__", children.wrap_popen)],
+}
+
+
+@dataclass
+class _Patch:
+    owner: Any
+    target: Target
+    originals: list[object]
+    wrappers: list[object]
+
+    def apply(self) -> None:
+        """Also when another library has since put back what it had found before us."""
+        name = self.target.name
+        current = vars(self.owner).get(name)
+        if any(current is wrapper for wrapper in self.wrappers):
+            return
+        is_bare = not self.wrappers or any(current is original for original in self.originals)
+        if is_bare or self.target.stays_on_top:
+            wrapper = self.target.wrap(getattr(self.owner, name))
+            # A recorder's patches come and go with each test. Only the first and the latest of ours can be in place.
+            self.wrappers[1:] = [wrapper]
+            self.originals = self.originals or [current, getattr(self.owner, name)]
+            setattr(self.owner, name, wrapper)
+
+
+_lock = threading.RLock()
+_patches: list[_Patch] = []
+_missing: list[str] = []
+
+
+def install() -> None:
+    _watch_imports()
+    with _lock:
+        for patch in _patches:
+            patch.apply()
+    if _missing:
+        raise RuntimeError(
+            f"respkit cannot intercept this version of a library, because it has no {_missing[0]}. "
+            "Its traffic would go unchecked. Upgrade respkit, or pin that library."
+        )
+
+
+@cache
+def _watch_imports() -> None:
+    for name in _TARGETS:
+        wrapt.register_post_import_hook(_patch, name)
+
+
+def _patch(module: ModuleType) -> None:
+    with _lock:
+        for target in _TARGETS[module.__name__]:
+            owner = getattr(module, target.owner, None) if target.owner else module
+            if hasattr(owner, target.name):
+                _patches.append(_Patch(owner, target, [], []))
+                _patches[-1].apply()
+            else:
+                _missing.append(".".join(filter(None, [module.__name__, target.owner, target.name])))

@@ -1,0 +1,31 @@
+"""Builds a client's default TLS context only when a real connection needs it.
+
+Loading the CA bundle is most of the time that a replayed test takes. Nothing is shared or cached:
+each transport that does connect gets a context of its own, built as httpx would have built it.
+"""
+
+import os
+import ssl
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import wrapt
+
+from respkit.adapters import active
+
+
+def wrap(create: Callable[..., ssl.SSLContext]) -> Callable[..., Any]:
+    def create_ssl_context(verify: Any = True, cert: Any = None, trust_env: bool = True) -> Any:
+        interception = active.current()
+        if interception is None or interception.online or verify is not True or cert:
+            return create(verify=verify, cert=cert, trust_env=trust_env)
+        # The environment is read now, as httpx would, in case the test changes it later.
+        file, folder = (os.environ.get(name) if trust_env else None for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"))
+        if file or folder:
+            return wrapt.LazyObjectProxy(
+                partial(ssl.create_default_context, cafile=file, capath=None if file else folder)
+            )
+        return wrapt.LazyObjectProxy(partial(create, verify=True, trust_env=False))
+
+    return create_ssl_context

@@ -1,0 +1,152 @@
+"""A source with quirks. It also answers what a client asks when it recovers: a retry, a fallback or a new start."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from respkit.fuzz.course import Course, Position, position_of, question_of
+from respkit.fuzz.fresh_ids import with_fresh_ids, with_recorded_ids
+from respkit.fuzz.trial import Again
+from respkit.fuzz.twins import Twin, twin_of
+from respkit.protocol.grammar import input_items, message_text
+from respkit.quirks import Effect
+from respkit.quirks.altering import Altered, Original, can_alter
+from respkit.quirks.plan import Plan, Use
+from respkit.review.mask import Mask
+from respkit.sources import Answer, Miss, Reply, Source
+from respkit.sources.likeness import Comparable
+from respkit.traffic import Exchange, Request
+
+MAX_POLLS = 10
+_OUTAGE_TRIES = 20
+_MAX_REPEATS = 40
+_NO_ANSWER = Miss("The recording has no answer to this request.")
+
+
+@dataclass(frozen=True)
+class Served:
+    """One request, with the ids as they were recorded."""
+
+    request: Request
+    question: bytes = b""
+    number: int = 0
+    untouched: Answer | None = None
+    altered: Altered | None = None
+    again: Again | None = None
+
+    @property
+    def fault(self) -> Use | None:
+        return next((use for use in self.altered.uses if use.is_fault), None) if self.altered else None
+
+    @property
+    def is_stored(self) -> bool:
+        """A response that was retrieved whole stays as it is, however often the client asks."""
+        if not self.altered or not self.request.only_reads:
+            return False
+        return self.altered.response.ending == "closed" and Exchange(self.request, self.altered.response).has_turn
+
+
+@dataclass(frozen=True)
+class Changes:
+    plan: Plan = ()
+    twin: tuple[int, Twin] | None = None
+    """The response that is to end well after all."""
+    fresh_ids: bool = True
+
+
+class WithQuirks:
+    def __init__(
+        self, source: Source, course: Course, changes: Changes, mask: Mask, on_served: Callable[[Served], None]
+    ) -> None:
+        self._source, self._course, self._changes, self._mask = source, course, changes, mask
+        self._on_served = on_served
+        self._served: list[Served] = []
+        self._plays: Counter[Position] = Counter()
+
+    def answer(self, sent: Request) -> Reply:
+        request = with_recorded_ids(sent)
+        if not request.route:
+            self._on_served(Served(request))
+            reply = self._source.answer(request)
+            return replace(reply, exchange=reply.exchange.answering(sent)) if isinstance(reply, Answer) else reply
+        question = question_of(request, self._mask)
+        served = self._again(request, question) or self._first_time(request, question)
+        self._served.append(served)
+        self._on_served(served)
+        if served.untouched is None:
+            return replace(_NO_ANSWER, nearest=self._last_answered())
+        exchange = served.untouched.exchange
+        response = served.altered.response if served.altered else exchange.response
+        if self._changes.fresh_ids:
+            response = with_fresh_ids(response, sent)
+        quirks = tuple(use.quirk.name for use in served.altered.uses) if served.altered else ()
+        # The verdicts judge the request, with the untouched run as their evidence.
+        played = Exchange(sent, response, source=exchange.source)
+        return replace(served.untouched, exchange=played, quirks=quirks, precedent=sent.fields)
+
+    def _last_answered(self) -> Exchange | None:
+        return next((each.untouched.exchange for each in reversed(self._served) if each.untouched), None)
+
+    def _first_time(self, request: Request, question: bytes) -> Served:
+        reply = self._source.answer(request)
+        if not isinstance(reply, Answer):
+            return Served(request, question)
+        position = position_of(reply)
+        self._plays[position] += 1
+        if self._changes.plan and self._plays[position] > self._course.plays[position]:
+            # A lenient source would give one answer to any number of new requests.
+            return Served(request, question)
+        number = self._course.numbers.get(position, 0)
+        altered = self._alter(reply.exchange, number) if self._plays[position] == 1 else None
+        return Served(request, question, number, reply, altered)
+
+    def _alter(self, exchange: Exchange, number: int) -> Altered | None:
+        uses = [use for use in self._changes.plan if use.number == number]
+        if not uses or not can_alter(exchange):
+            return None
+        original = self._course.originals[number]
+        if original.exchange.response.frames != exchange.response.frames:
+            original = Original(exchange, original.quirks)
+        altered = original.alter(uses)
+        if self._changes.twin and self._changes.twin[0] == number:
+            twin = twin_of(Exchange(exchange.request, altered.response), exchange, self._changes.twin[1])
+            return replace(altered, response=twin, uses=tuple(use for use in altered.uses if not use.is_fault))
+        return altered if altered.uses else None
+
+    def _again(self, request: Request, question: bytes) -> Served | None:
+        """What to serve if this request asks again for an answer that it has had."""
+        asked = [each for each in self._served if each.question == question and each.untouched]
+        last_of = {each.number: each for each in self._served}
+        failed = [each for each in last_of.values() if each.fault and each.fault.quirk.effect is Effect.failure]
+        # A test may ask the same thing twice on purpose.
+        is_expected = sum(each.again is None for each in asked) < self._course.questions[question]
+        if earlier := next((each for each in failed if each.question == question), None):
+            is_same = not is_expected and self._mask.apply(request.fields) == self._mask.apply(earlier.request.fields)
+            return self._serve_again(earlier, request, question, Again.same if is_same else Again.changed)
+        if is_expected or not self._changes.plan:
+            return None
+        if asked:
+            return self._serve_again(asked[-1], request, question, Again.same)
+        if earlier := next((each for each in failed if self._rewords(request, each.request)), None):
+            return self._serve_again(earlier, request, question, Again.changed)
+        return None
+
+    def _rewords(self, request: Request, failed: Request) -> bool:
+        """It stands at the same point of the conversation, and the user has said nothing new."""
+
+        def said(each: Request) -> set[str]:
+            return {message_text(item) for item in input_items(each.json) if item.get("role") == "user"}
+
+        at_same_point = Comparable(request, self._mask).follows == Comparable(failed, self._mask).follows
+        return request.creates and failed.creates and at_same_point and said(request) <= said(failed)
+
+    def _serve_again(self, earlier: Served, request: Request, question: bytes, again: Again) -> Served:
+        assert earlier.untouched
+        tries = sum(each.number == earlier.number for each in self._served)
+        if tries > (MAX_POLLS if earlier.is_stored else _MAX_REPEATS):
+            return Served(request, question, altered=earlier.altered if earlier.is_stored else None)
+        same_model = request.fields.get("model") == earlier.request.fields.get("model")
+        lasts = earlier.fault is not None and earlier.fault.quirk.lasts and same_model and tries < _OUTAGE_TRIES
+        untouched = replace(earlier.untouched, exchange=earlier.untouched.exchange.answering(request))
+        altered = earlier.altered if lasts or earlier.is_stored else None
+        return Served(request, question, earlier.number, untouched, altered, again)

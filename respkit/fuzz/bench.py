@@ -1,0 +1,124 @@
+"""Runs plans against one test, and gathers as much evidence as each verdict asks for."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property
+from types import CodeType
+
+from respkit.fuzz.altered_source import Changes
+from respkit.fuzz.course import Course
+from respkit.fuzz.rig import Executor, Rig
+from respkit.fuzz.trial import Ending, Trial, Wait
+from respkit.fuzz.twins import Twin
+from respkit.fuzz.verdicts import Evidence, Observe, Policy, Undecided, Wrong, judge
+from respkit.fuzz.watching.codebase import Codebase
+from respkit.fuzz.watching.tools import ToolWatch
+from respkit.quirks.plan import Plan
+from respkit.session import Session
+
+DEFAULT_DEADLINE = 5.0
+_TIMES_AS_LONG = 20
+
+
+class NotRepeatable(Exception):
+    pass
+
+
+class Bench:
+    def __init__(
+        self, executor: Executor, course: Course, codebase: Codebase, policy: Policy, deadline: float | None = None
+    ) -> None:
+        self.course, self._executor, self._codebase, self._policy = course, executor, codebase, policy
+        self._asked_deadline = deadline
+        # Until the test has been timed.
+        self._deadline = deadline or 600.0
+        self._fresh_ids = True
+        self._known_hangs: set[Wait] = set()
+        self._tools = ToolWatch(codebase, course.tool_calls, course.outputs)
+        self._last_rig: Rig | None = None
+
+    @contextmanager
+    def prepared(self, watch: Sequence[CodeType] | None) -> Iterator[None]:
+        """`watch` is None if the tools run in another process. Raises NotRepeatable."""
+        began = time.monotonic()
+        if not self.passes_untouched():
+            # It may assert on a recorded id.
+            self._fresh_ids = False
+        self._deadline = self._asked_deadline or max(DEFAULT_DEADLINE, _TIMES_AS_LONG * (time.monotonic() - began))
+        with ExitStack() as stack:
+            if watch is not None:
+                stack.enter_context(self._tools.watching(self._tools.find(watch, self.passes_untouched)))
+            self._baselines = self._run(()), self._run(())
+            for baseline in self._baselines:
+                if not self._is_sound(baseline):
+                    raise NotRepeatable(baseline.outcome.text or "it sends other requests")
+            yield
+
+    @property
+    def last_session(self) -> Session:
+        """That of the latest verdict's own trial."""
+        assert self._last_rig and self._last_rig.session
+        return self._last_rig.session
+
+    def passes_untouched(self) -> bool:
+        return self._is_sound(self._run(()))
+
+    def rig(self, plan: Plan, twin: tuple[int, Twin] | None = None, *, observes: bool = False) -> Rig:
+        return Rig(self.course, self._codebase, Changes(plan, twin, self._fresh_ids), self._deadline, observes)
+
+    def verdict(self, plan: Plan, *, confirming: bool = False) -> Wrong | Undecided | None:
+        trial = self._run_patiently(plan) if confirming else self._run_briefly(plan)
+        verdict = judge(Evidence(trial, *self._baselines, self._policy))
+        if not isinstance(verdict, Observe):
+            if confirming and isinstance(verdict, Wrong) and trial.wait and trial.outcome.ending is Ending.stopped:
+                self._known_hangs.add(_without_lines(trial.wait))
+            return verdict
+        evidence = Evidence(self._run(plan, observes=True), *self._observed_baselines, self._policy)
+        rig = self._last_rig
+        if failed := evidence.trial.unrecovered:
+            partial, empty = (self._run(plan, (failed.number, twin), observes=True) for twin in Twin)
+            evidence = replace(evidence, partial_twin=partial, empty_twin=empty)
+        self._last_rig = rig
+        verdict = judge(evidence)
+        return None if isinstance(verdict, Observe) else verdict
+
+    @cached_property
+    def _observed_baselines(self) -> tuple[Trial, Trial]:
+        return self._run((), observes=True), self._run((), observes=True)
+
+    def _is_sound(self, untouched: Trial) -> bool:
+        return untouched.passed and not untouched.unanswered and len(untouched.calls) == self.course.plays.total()
+
+    def _run(self, plan: Plan, twin: tuple[int, Twin] | None = None, *, observes: bool = False) -> Trial:
+        rig = self.rig(plan, twin, observes=observes)
+        if observes:
+            rig.deadline *= 4
+        return self._execute(rig)
+
+    def _run_patiently(self, plan: Plan) -> Trial:
+        rig = self.rig(plan)
+        rig.deadline *= 2
+        return self._execute(rig)
+
+    def _run_briefly(self, plan: Plan) -> Trial:
+        """Where the client is known to hang, there is no need to wait as long again."""
+        if self._known_hangs:
+            rig = self.rig(plan)
+            rig.deadline /= 10
+            trial = self._execute(rig)
+            if trial.outcome.ending is not Ending.stopped or (
+                trial.wait and _without_lines(trial.wait) in self._known_hangs
+            ):
+                return trial
+        return self._run(plan)
+
+    def _execute(self, rig: Rig) -> Trial:
+        self._tools.runs.clear()
+        self._last_rig = rig
+        return replace(self._executor.execute(rig), tool_runs=tuple(self._tools.runs))
+
+
+def _without_lines(wait: Wait) -> Wait:
+    return replace(wait, frames=tuple(frame._replace(line=0) for frame in wait.frames))

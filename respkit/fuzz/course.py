@@ -1,0 +1,89 @@
+"""The course that a test takes when nothing is altered."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from respkit.fuzz.trial import ToolCall
+from respkit.fuzz.watching.tools import values_in
+from respkit.protocol.grammar import RESULTS, call_key, input_items, kind_of, open_calls
+from respkit.protocol.values import Json, as_dict, as_str, canonical, try_loads
+from respkit.quirks import Quirk
+from respkit.quirks.altering import Original, can_alter
+from respkit.review.mask import Mask
+from respkit.session import Step
+from respkit.sources import Answer
+from respkit.traffic import Request
+from respkit.wire import Abilities
+
+_QUESTION = ("input", "previous_response_id", "instructions", "tools", "text")
+
+Position = tuple[int | None, int | None]
+
+
+def position_of(answer: Answer) -> Position:
+    return answer.scripted, answer.index
+
+
+def question_of(request: Request, mask: Mask) -> bytes:
+    """The same for a request and its retry, also if that is for another model."""
+    body = mask.apply(request.fields)
+    return canonical([request.method, request.route, *map(body.get, _QUESTION)])
+
+
+def tool_call(item: Json) -> ToolCall:
+    name = as_str(item.get("name")) or kind_of(item).removesuffix("_call")
+    action, operation = as_dict(item.get("action")), as_dict(item.get("operation"))
+    given = [
+        try_loads(as_str(item.get("arguments"))),
+        item.get("input"),
+        action.get("commands", action.get("command")),
+        operation.get("diff"),
+    ]
+    return ToolCall(call_key(item), name, frozenset(values_in(given, 10)))
+
+
+@dataclass(frozen=True)
+class Course:
+    numbers: Mapping[Position, int]
+    """As a snapshot counts: from 1, and only the answers of the Responses API."""
+    plays: Counter[Position]
+    questions: Counter[bytes]
+    originals: Mapping[int, Original]
+    abilities: Mapping[int, Abilities]
+    tool_calls: list[ToolCall]
+    outputs: Mapping[str, object]
+
+    @classmethod
+    def of(cls, trace: Sequence[Step], mask: Mask, quirks: Mapping[str, Quirk]) -> "Course":
+        answered = [(step, step.answer) for step in trace if step.answer and step.exchange.request.route]
+        plays = Counter(position_of(answer) for _, answer in answered)
+        in_order = sorted(plays, key=lambda position: (position[0] or 0, position[1] or 0))
+        numbers = {position: number for number, position in enumerate(in_order, 1)}
+        originals: dict[int, Original] = {}
+        abilities, finished = {}, set()
+        for step, answer in answered:
+            exchange, number = step.exchange, numbers[position_of(answer)]
+            # A last poll is fuzzed. Retrieving what the client has had already is not: the two must agree.
+            if can_alter(exchange) and (exchange.request.creates or exchange.turn.id not in finished):
+                originals.setdefault(number, Original(exchange, quirks))
+                abilities[number] = step.abilities
+                finished.add(exchange.turn.id)
+        requests = [step.exchange.request for step, _ in answered]
+        calls = [tool_call(item) for each in originals.values() for item in open_calls(each.exchange.turn.items)]
+        results = (item for request in requests for item in input_items(request.json) if kind_of(item) in RESULTS)
+        outputs = {call_key(item): item.get("output") for item in results}
+        questions = Counter(question_of(request, mask) for request in requests)
+        return cls(numbers, plays, questions, originals, abilities, calls, outputs)
+
+    def worth_altering(self) -> list[int]:
+        """One response of each shape, and the last: a long conversation repeats itself."""
+        shapes: dict[object, int] = {}
+        for number, original in sorted(self.originals.items()):
+            items = original.exchange.turn.items
+            shapes.setdefault((original.stream, *((kind_of(i), str(i.get("name"))) for i in items)), number)
+        return sorted({*shapes.values(), max(self.originals)})
+
+    def can_play(self, quirk: Quirk, number: int) -> bool:
+        abilities = self.abilities[number]
+        return (abilities.streams or not quirk.chunked) and (abilities.sees_timeouts or not quirk.stalls)

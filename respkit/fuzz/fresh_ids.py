@@ -1,0 +1,40 @@
+"""A server never issues an id twice. So each answer's ids get a suffix, which is taken off again in requests."""
+
+import re
+from bisect import bisect_left
+from dataclasses import replace
+from itertools import count
+
+from respkit.protocol.values import dumps, loads
+from respkit.traffic import Request, Response
+
+_SUFFIX = re.compile(r"zq[0-9a-f]{5}q")
+# With the suffix, a longer id would pass the API's limit of 64.
+_ID = re.compile(rb'id": ?"(?:resp|msg|rs|fc|ctc|call)_[\w-]{1,50}(?=")')
+_answers = count(1)
+
+
+def as_recorded(text: str) -> str:
+    return _SUFFIX.sub("", text) if "zq" in text else text
+
+
+def with_recorded_ids(request: Request) -> Request:
+    body = dumps(request.json).decode()
+    if not _SUFFIX.search(body) and not _SUFFIX.search(request.url):
+        return request
+    return replace(request, url=as_recorded(request.url), json=loads(as_recorded(body).encode()))
+
+
+def with_fresh_ids(response: Response, request: Request) -> Response:
+    """A response that is retrieved keeps the ids that the client knows it by."""
+    if request.creates:
+        suffix = f"zq{next(_answers) % 16**5:05x}q".encode()
+    elif known := _SUFFIX.search(request.url):
+        suffix = known[0].encode()
+    else:
+        return response
+    frames = [_ID.sub(lambda found: found[0] + suffix, frame) for frame in response.frames]
+    if response.cuts is None:
+        return replace(response, frames=frames)
+    ends = [found.end() for found in _ID.finditer(response.body)]
+    return replace(response, frames=frames, cuts=[cut + len(suffix) * bisect_left(ends, cut) for cut in response.cuts])

@@ -1,0 +1,90 @@
+"""What fuzzing one test came to."""
+
+import linecache
+import os
+from dataclasses import dataclass, field
+
+from respkit.fuzz.trial import Frame
+from respkit.fuzz.verdicts import Wrong
+from respkit.fuzz.watching.codebase import install_folders
+from respkit.quirks.plan import Plan, write_plan
+
+
+@dataclass(frozen=True)
+class Sighting:
+    case: str
+    did: str
+
+
+@dataclass
+class Bug:
+    title: str
+    cause: str
+    """With the title, it tells one bug from another, also across tests."""
+    case: str
+    quirks: dict[str, Sighting]
+    """Each quirk that shows it."""
+    server: list[str]
+    sent_by: str
+    client: str
+    frames: list[str]
+    should: str
+    command: str
+    known: bool
+    saved: str = ""
+
+    @classmethod
+    def of(cls, plan: Plan, wrong: Wrong, command: str, known: bool) -> "Bug":
+        faults_first = sorted(plan, key=lambda use: not use.is_fault)
+        return cls(
+            wrong.title,
+            wrong.cause,
+            write_plan(plan),
+            {use.quirk.name: Sighting(write_plan(plan), wrong.did) for use in faults_first},
+            [f"In response {use.number}: {use.quirk.about}" for use in plan],
+            "; ".join(dict.fromkeys(f"{use.quirk.senders} ({use.quirk.grade})" for use in plan)),
+            wrong.did,
+            [_where(frame) for frame in wrong.frames],
+            faults_first[0].quirk.should,
+            command,
+            known,
+        )
+
+    @property
+    def key(self) -> tuple[str, str, bool]:
+        # A known quirk must not hide another that trips over the same line.
+        return self.title, self.cause, self.known
+
+
+@dataclass
+class OpenQuestion:
+    reason: str
+    remedy: str
+    cases: list[str]
+
+
+@dataclass
+class FuzzResult:
+    examples: int = 0
+    bugs: list[Bug] = field(default_factory=list)
+    undecided: list[OpenQuestion] = field(default_factory=list)
+    tried: list[str] = field(default_factory=list)
+    not_played: list[str] = field(default_factory=list)
+    """The quirks that the client's HTTP library cannot be given."""
+    skipped: str = ""
+    """Why nothing was fuzzed."""
+    left_state: bool = False
+    """An untouched run no longer passes."""
+    out_of_time: bool = False
+
+    @property
+    def new_bugs(self) -> list[Bug]:
+        return [bug for bug in self.bugs if not bug.known]
+
+
+def _where(frame: Frame) -> str:
+    file = frame.file
+    for folder in (*install_folders(), os.getcwd() + os.sep):
+        file = file.removeprefix(folder)
+    function = f" in {frame.function}" if frame.function else ""
+    return f"{file}:{frame.line}{function}: {linecache.getline(frame.file, frame.line).strip()[:100]}"

@@ -1,0 +1,108 @@
+"""Any value as its leaves. `repr` would hide a status field, so this goes by structure."""
+
+import enum
+import inspect
+import re
+from collections.abc import Iterator, Mapping
+from types import ModuleType
+from typing import Any
+
+from respkit.fuzz.fresh_ids import as_recorded
+from respkit.fuzz.trial import RAW, Path
+from respkit.protocol.values import try_loads
+
+_MAX_LEAVES = 200_000
+_MAX_DEPTH = 40
+# Plumbing, and the test's own tools. None of it is the client's word to its caller.
+_OPAQUE = re.compile(
+    r"(?:_?pytest\w*|pluggy|syrupy|inline_snapshot|vcr|cassetter|unittest|logging|_?thread\w*|_?asyncio|anyio|trio"
+    r"|concurrent|httpx2?|httpcore2?|urllib3|aiohttp|ssl|socket|_?io|re|typing|weakref|contextlib|_?contextvars"
+    r"|pydantic_core|respkit\.(?!client|protocol)\w+|openai\.(?:_client|_base_client|resources))(?:\.|$)"
+)
+_VOLATILE = re.compile(
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{16,}\b|0x[0-9a-f]{6,}"
+    r"|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?"
+)
+
+
+class Describer:
+    def __init__(self) -> None:
+        self.leaves: dict[Path, object] = {}
+        self.is_partial = False
+        self._seen: dict[int, object] = {}
+
+    def add(self, path: Path, value: object) -> None:
+        self._seen = {}
+        self._add(path, value, in_app_object=False)
+
+    def _add(self, path: Path, value: Any, in_app_object: bool) -> None:
+        if len(self.leaves) > _MAX_LEAVES or len(path) > _MAX_DEPTH:
+            self.is_partial = True
+        elif isinstance(value, enum.Enum):
+            self.leaves[path] = value.name
+        elif isinstance(value, str | bytes | bytearray):
+            self._add_text(path, value if isinstance(value, str) else value.decode(errors="replace"), in_app_object)
+        elif value is None or isinstance(value, int | float):
+            self.leaves[path] = value
+        elif id(value) not in self._seen:
+            self._seen[id(value)] = value
+            self._add_parts(path, value, in_app_object)
+
+    def _add_text(self, path: Path, text: str, in_app_object: bool) -> None:
+        """JSON is read, alone or a line at a time, so that one random id does not make all of it noise."""
+        if text.startswith(("{", "[", "data:", "event:")):
+            whole = try_loads(text.encode(errors="replace"))
+            lines = [
+                try_loads(line.removeprefix("data:").encode(errors="replace")) or line for line in text.split("\n")
+            ]
+            if whole is not None or not all(isinstance(line, str) for line in lines):
+                self._add(path, lines if whole is None else whole, in_app_object)
+                return
+        self.leaves[path] = _VOLATILE.sub("<random>", as_recorded(str(text)))
+
+    def _add_parts(self, path: Path, value: Any, in_app_object: bool) -> None:
+        parts = dict(_parts(value))
+        if in_app_object and isinstance(parts.get("object"), str) and parts["object"] == "response":
+            self.leaves[path] = RAW
+            return
+        is_container = isinstance(value, dict | list | tuple | set | frozenset)
+        if not is_container:
+            self.leaves[(*path, "type")] = type(value).__name__
+            in_app_object = in_app_object or not type(value).__module__.startswith("openai.")
+        for key, each in parts.items():
+            self._add((*path, key), each, in_app_object)
+
+
+def _parts(value: Any) -> Iterator[tuple[str | int, object]]:
+    kind = type(value)
+    if issubclass(kind, dict) or (issubclass(kind, Mapping) and kind.__name__ == "mappingproxy"):
+        yield from ((as_recorded(str(key)), each) for key, each in list(value.items()))
+    elif issubclass(kind, list | tuple) or kind.__name__ == "deque":
+        yield from enumerate(list(value))
+    elif issubclass(kind, set | frozenset):
+        yield from enumerate(sorted(value, key=str))
+    elif issubclass(kind, type | ModuleType) or inspect.isroutine(value):
+        return
+    else:
+        yield from _attributes(value)
+
+
+def _attributes(value: Any) -> Iterator[tuple[str, object]]:
+    kind = type(value)
+    own = dict(object.__getattribute__(value, "__dict__")) if kind.__dictoffset__ else {}
+    if "status_code" in own and not issubclass(kind, BaseException):
+        yield "status", own["status_code"]
+        yield "body", own.get("_content", own.get("body"))
+    elif kind.__name__ == "ExceptionInfo":
+        yield "value", own.get("_excinfo")
+    elif not _OPAQUE.match(kind.__module__):
+        if issubclass(kind, BaseException):
+            yield "args", value.args
+        yield from own.items()
+        for base in kind.__mro__:
+            for name, member in list(vars(base).items()):
+                if inspect.ismemberdescriptor(member) and base.__module__ != "builtins" and "fields_set" not in name:
+                    try:
+                        yield name, member.__get__(value)
+                    except AttributeError:
+                        continue

@@ -1,0 +1,142 @@
+"""Finds the function behind each tool, and notes its runs."""
+
+import gc
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from types import CodeType, FrameType, FunctionType
+from typing import Any
+
+from respkit.fuzz.trial import ToolCall, ToolRun
+from respkit.fuzz.watching import tripwire
+from respkit.fuzz.watching.codebase import Codebase, is_machinery, module_of, stack_of
+from respkit.fuzz.watching.profiling import profiling_all_threads
+from respkit.protocol.values import try_loads
+
+_DEPTH = 4
+
+
+def values_in(value: Any, depth: int = _DEPTH) -> Iterator[str]:
+    """The strings and numbers in a call's input, or in the arguments that a function was given."""
+    if isinstance(value, str | int | float):
+        yield str(getattr(value, "value", value))
+        return
+    if isinstance(value, dict):
+        parts = value
+    elif isinstance(value, list | tuple | set):
+        parts = dict(enumerate(value))
+    else:
+        # A framework's context holds the whole conversation, so only the surface of an object counts.
+        parts, depth = getattr(value, "__dict__", {}), min(depth, 2)
+    # Whoever is given the call itself is its handler, and has yet to decide whether to run it.
+    if depth and "call_id" not in parts and "tool_call_id" not in parts:
+        for each in list(parts.values()):
+            yield from values_in(each, depth - 1)
+
+
+def code_of(tool: object) -> CodeType:
+    code = getattr(inspect.unwrap(tool), "__code__", None) if callable(tool) else None
+    if not isinstance(code, CodeType):
+        raise ValueError(f"`watch` takes plain functions, not {tool!r}. Pass the function that the tool wraps.")
+    return code
+
+
+@dataclass
+class ToolWatch:
+    codebase: Codebase
+    calls: list[ToolCall]
+    """Those of the recording."""
+    outputs: Mapping[str, object]
+    """What the client answered to each, by call id."""
+    runs: list[ToolRun] = field(default_factory=list)
+
+    def find(self, named: Iterable[CodeType], run_untouched: Callable[[], bool]) -> dict[CodeType, str]:
+        """The function of each tool that can be found, on the evidence of untouched runs."""
+        if not self.calls:
+            return {}
+        tools = {call.tool for call in self.calls}
+        found = self._confirmed([*named, *self._with_names(tools)], run_untouched, named)
+        if tools - set(found.values()):
+            candidates = self._with_matching_values(tools - set(found.values()), run_untouched)
+            found = self._confirmed([*found, *candidates], run_untouched, [*named, *candidates])
+        return found
+
+    @contextmanager
+    def watching(self, functions: Mapping[CodeType, str]) -> Iterator[None]:
+        with tripwire.installed({code: partial(self._note_run, tool) for code, tool in functions.items()}):
+            yield
+
+    def _note_run(self, tool: str, arguments: object, caller: FrameType | None) -> None:
+        meant = {value for call in self.calls if call.tool == tool for value in call.values}
+        given = frozenset(meant.intersection(values_in(arguments)))
+        self.runs.append(ToolRun(tool, given, self.codebase.blamed_frames(stack_of(caller))[-1:]))
+
+    def _with_names(self, tools: set[str]) -> Iterator[CodeType]:
+        for function in gc.get_objects():
+            if type(function) is FunctionType:
+                code = function.__code__
+                # A tool that a test defines anew in each run is, between runs, only a constant of the test's.
+                codes = tripwire.nested(code) if self._is_own(code) else [code]
+                for each in codes:
+                    if each.co_name in tools and not is_machinery(function.__module__ or "", each.co_filename):
+                        yield each
+
+    def _is_own(self, code: CodeType) -> bool:
+        return self.codebase.is_in_project(code) or self.codebase.is_test_support(code)
+
+    def _confirmed(
+        self, candidates: list[CodeType], run_untouched: Callable[[], bool], any_name: Iterable[CodeType]
+    ) -> dict[CodeType, str]:
+        """A function is a tool's if it ran as often as that tool was called, with the values of the calls."""
+        given: dict[CodeType, list[set[str]]] = {code: [] for code in candidates}
+        if not given:
+            return {}
+
+        def note(code: CodeType, arguments: object, caller: FrameType | None) -> None:
+            given[code].append(set(values_in(arguments)))
+
+        with tripwire.installed({code: partial(note, code) for code in given}):
+            if not run_untouched():
+                return {}
+        found: dict[str, CodeType] = {}
+        for tool in {call.tool for call in self.calls}:
+            calls = [call for call in self.calls if call.tool == tool]
+            for code, runs in given.items():
+                if (code.co_name == tool or code in any_name) and code not in found.values() and _fit(runs, calls):
+                    found.setdefault(tool, code)
+        return {code: tool for tool, code in found.items()}
+
+    def _with_matching_values(self, tools: set[str], run_untouched: Callable[[], bool]) -> list[CodeType]:
+        """For a function with another name: the innermost that was given a call's values and returned its output."""
+        wanted = [call for call in self.calls if call.tool in tools and call.values and call.call_id in self.outputs]
+        found: dict[str, CodeType] = {}
+
+        def profile(frame: FrameType, event: str, result: object) -> None:
+            code = frame.f_code
+            if event != "return" or result is None or not self._is_own(code) or self.codebase.is_test_itself(code):
+                return
+            if is_machinery(module_of(frame), code.co_filename):
+                return
+            given = set(values_in(inspect.getargvalues(frame).locals))
+            for call in wanted:
+                if call.values <= given and _is_output(result, self.outputs[call.call_id], call):
+                    found.setdefault(call.tool, code)
+
+        if wanted:
+            with profiling_all_threads(profile):
+                run_untouched()
+            wanted.clear()
+        return list(found.values())
+
+
+def _fit(runs: list[set[str]], calls: list[ToolCall]) -> bool:
+    meant = {value for call in calls for value in call.values}
+    return 0 < len(runs) <= len(calls) and (not meant or any(meant & run for run in runs))
+
+
+def _is_output(result: object, output: object, call: ToolCall) -> bool:
+    returned = set(values_in(result))
+    sent = {*values_in(output), *values_in(try_loads(output) if isinstance(output, str) else None)}
+    return (returned <= sent and not returned <= call.values) or (bool(returned) and str(result) in sent)

@@ -1,0 +1,104 @@
+"""Holds a trace against a test's files, and words the result."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from respkit.approval import saving
+from respkit.approval.comparing import Comparison, Mismatch, is_as_recorded, miscounted
+from respkit.approval.order import Sent, as_judged, with_unplayed
+from respkit.cassette import Cassette
+from respkit.modes.settings import Files, Settings
+from respkit.protocol.values import counted
+from respkit.review.diff import shorten
+from respkit.review.snapshot import Snapshot
+from respkit.session import Session, Step
+from respkit.session.errors import VOLATILE, advice, per_process_advice
+from respkit.sources import Remedy
+from respkit.sources.routing import Routes
+from respkit.traffic import Exchange
+
+
+@dataclass(frozen=True)
+class Judge:
+    files: Files
+    settings: Settings
+    recorded: Cassette
+    session: Session
+    fixture_steps: Sequence[Step] = ()
+    """What the test's fixtures of wider scope sent. An older cassette may hold those calls."""
+
+    @property
+    def has_snapshot(self) -> bool:
+        return os.path.exists(self.files.snapshot)
+
+    def sent(self, *, whole: bool = True) -> list[Sent]:
+        steps = [step for step in self.session.trace if not step.missed and self._counts(step.exchange, whole)]
+        sent = as_judged([Sent.of(step) for step in steps], self.recorded)
+        if not self.recorded.knows_senders:
+            sent = self._inherited(sent) + sent
+        return with_unplayed(sent, self.recorded, lambda e: self._counts(e, whole) and self._may_go_unplayed(e))
+
+    def comparison(self, sent: list[Sent]) -> Comparison:
+        return Comparison.of(sent, self.recorded, self.settings.mask, self.session.scrubber())
+
+    def change(self, *, whole: bool, by_snapshot: bool) -> str | None:
+        sent = self.sent(whole=whole)
+        expected = [index for index, each in enumerate(self.recorded.exchanges) if self._counts(each, whole)]
+        if not by_snapshot:
+            # A script has nothing to be held against but its snapshot.
+            sent = [each for each in sent if each.index is not None]
+        if is_as_recorded(sent, expected):
+            if not by_snapshot or saving.is_sealed(self.files.cassette, self.files.snapshot):
+                return None
+        snapshot = Snapshot.read(self.files.snapshot) if by_snapshot else None
+        if snapshot and not whole:
+            snapshot = snapshot.before_teardown
+        comparison = self.comparison(sent)
+        mismatch = comparison.against(snapshot, [comparison.recorded.exchanges[index] for index in expected])
+        return self._word(mismatch, *miscounted(sent, expected)) if mismatch else None
+
+    def approve(self) -> saving.Saved:
+        sent = self.sent()
+        if not sent and not self.has_snapshot and not self.recorded.exchanges:
+            return saving.Saved()
+        return saving.save_snapshot(self.files.snapshot, self.comparison(sent).transcript())
+
+    def _counts(self, exchange: Exchange, whole: bool) -> bool:
+        return (whole or not exchange.teardown) and not self.settings.is_per_process(exchange.request)
+
+    def _may_go_unplayed(self, exchange: Exchange) -> bool:
+        # An older cassette has a wide fixture's teardown if its test happened to be the last.
+        return exchange.request.only_reads or (exchange.teardown and not self.recorded.knows_senders)
+
+    def _inherited(self, own: list[Sent]) -> list[Sent]:
+        if not self.fixture_steps:
+            return []
+        routes, exchanges = Routes(self.recorded, self.settings.mask), self.recorded.exchanges
+        played = {each.index for each in own}
+        inherited = []
+        for each in map(Sent.of, self.fixture_steps):
+            request = each.exchange.request
+            indexes = routes.of(request)
+            if each.exact:
+                index = routes.same(routes.comparable(request), [i for i in indexes if i not in played])
+            else:
+                index = next((i for i in indexes if exchanges[i].response == each.exchange.response), None)
+            if index is not None and not each.exchange.teardown:
+                played.add(index)
+                inherited.append(replace(each, exchange=exchanges[index].answering(request), index=index))
+        return sorted(inherited, key=lambda each: each.index or 0)
+
+    def _word(self, mismatch: Mismatch, unplayed: list[int], repeated: list[int]) -> str:
+        baseline = f"snapshot, {self.files.snapshot.name}" if mismatch.baseline == "snapshot" else "recording"
+        heading = f"the requests differ from the {baseline}."
+        if unplayed:
+            heading += f" {counted(len(unplayed), 'recorded request')} {'were' if unplayed[1:] else 'was'} never sent."
+        if repeated:
+            heading += f" The request of exchange {repeated[0] + 1} was sent again."
+        hints = self.settings.hints
+        lines = [heading, *shorten(mismatch.lines), advice(Remedy.approve, hints), advice(Remedy.record_again, hints)]
+        others = [self.recorded.exchanges[index].request for index in unplayed]
+        others = [request for request in others if not request.route]
+        lines.append(per_process_advice(others[0]) if others else VOLATILE)
+        return "\n".join(filter(None, lines))

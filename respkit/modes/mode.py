@@ -1,0 +1,115 @@
+"""What all modes share, and the two that keep no files."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar
+
+from respkit.approval.saving import Saved
+from respkit.cassette import Cassette, CassetteError
+from respkit.cassette.files import shown
+from respkit.modes.settings import Settings
+from respkit.session import Reach, ReplayError, Scope, Session, Setup
+from respkit.session.scope import SEALED
+from respkit.sources import Closest, Either, Miss, Reply, Scripted, Source
+from respkit.sources.routing import Routes
+from respkit.traffic import Request
+
+
+class Mode:
+    online: ClassVar[bool] = False
+    """Whether requests go to the real server."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        source: Source,
+        *,
+        handles: frozenset[Reach] = SEALED,
+        path: Path | None = None,
+        recorded: Cassette | None = None,
+        routes: Routes | None = None,
+    ) -> None:
+        self.settings, self._routes = settings, routes
+        self._path = shown(path) if path else ""
+        self.recorded = recorded or Cassette(recorded_at="", knows_senders=True)
+        self.script = Scripted()
+        requests = [exchange.request for exchange in self.recorded.exchanges]
+        scope = Scope(handles, settings.record_hosts, settings.ignore_hosts, self.has_recorded, requests)
+        setup = Setup(settings.rulebook, settings.mask, self._label, settings.hints, settings.delivery, settings.stalls)
+        self.session = Session(scope, settings.wrap_source(Either(self.script.covers, self.script, source)), setup)
+
+    def has_recorded(self, request: Request) -> bool:
+        """Whether the cassette holds a request with this method and path."""
+        return bool(self._routes and self._routes.of(request))
+
+    @property
+    def failure(self) -> ReplayError | CassetteError | None:
+        return next(iter(self.session.failures), None)
+
+    def verify(self, *, whole: bool = True) -> None:
+        """Raises unless all is as it should be. Without `whole`, the requests of the teardown are still to come."""
+        __tracebackhide__ = True
+        if self.failure:
+            raise self.failure
+        answers, played = len(self.script.answers or []), self.script.played
+        if played < answers:
+            raise self.session.error(f"The script has {answers} answers, but the client asked for {played}.")
+        if change := self.change(whole=whole):
+            raise self.session.error(change)
+
+    def change(self, *, whole: bool) -> str | None:
+        """How the requests differ from the approved ones."""
+        return None
+
+    def explain(self, error: BaseException) -> list[str]:
+        """What may be behind a failure of the test's own."""
+        if self.failure:
+            return [] if error is self.failure else [str(self.failure)]
+        has_changed_request = any(step.answer and not step.answer.exact for step in self.session.trace)
+        if isinstance(error, ReplayError | CassetteError) or not has_changed_request:
+            return []
+        change = self.change(whole=False)
+        return [str(self.session.error(change))] if change else []
+
+    def finish(self, *, keep: bool) -> Saved:
+        """Write what is to be written. Without `keep`, no file is replaced."""
+        self.session.close()
+        return Saved()
+
+    def cassette(self) -> Cassette:
+        """The traffic so far, scrubbed."""
+        exchanges = [step.exchange for step in self.session.trace if not step.missed]
+        return Cassette(exchanges, scripted=not self.online).scrubbed(self.session.scrubber())
+
+    def _label(self) -> str:
+        return self._path if self.script.answers is None else ""
+
+
+class Lenient(Mode):
+    """Exchanges may repeat, go unplayed or differ from their recording. The rules still apply."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        path: Path,
+        recorded: Cassette,
+        handles: frozenset[Reach] = SEALED,
+        wrap: Callable[[Source], Source] = lambda source: source,
+    ) -> None:
+        closest = Closest(recorded, settings.mask)
+        super().__init__(settings, wrap(closest), handles=handles, path=path, recorded=recorded, routes=closest.routes)
+
+
+class Broken(Mode):
+    """The test cannot run as it was asked to. It still needs a session, to keep its fixtures off the network."""
+
+    def __init__(self, settings: Settings, error: ReplayError | CassetteError) -> None:
+        super().__init__(settings, self)
+        self._error = error
+
+    def answer(self, request: Request) -> Reply:
+        return Miss(str(self._error))
+
+    @property
+    def failure(self) -> ReplayError | CassetteError:
+        return self._error

@@ -1,0 +1,235 @@
+"""Runs each marked test inside a session."""
+
+import os
+from collections.abc import Generator
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import pytest
+
+from respkit.adapters import children, patches
+from respkit.adapters.intercepting import dummy_keys
+from respkit.approval.outages import outages
+from respkit.cassette import CassetteError
+from respkit.modes import Drift, Live, Mode, Record, Replay
+from respkit.plugin import reports
+from respkit.plugin.adopt import NotAdopted, adopt
+from respkit.plugin.attempt import Attempt, Purpose, failing_plainly, note_mode, note_saved
+from respkit.plugin.fixtures import WideFixtures
+from respkit.plugin.generated import each_example
+from respkit.plugin.marks import is_generated
+from respkit.plugin.opening import Opener, broken
+from respkit.plugin.options import base_url, is_adopted
+from respkit.plugin.summary import Summary
+from respkit.protocol.models import KEY_VARIABLE
+from respkit.report import TestResult
+from respkit.session import ReplayError
+from respkit.traffic import Request
+
+Wrapper = Generator[None, Any, Any]
+
+
+class Runner:
+    def __init__(self, config: pytest.Config, summary: Summary, ours: list[pytest.Item]) -> None:
+        self.opener = Opener(config, summary.shared)
+        self.ours = set(ours)
+        self._summary = summary
+        self._attempts: dict[pytest.Item, Attempt] = {}
+        self._other_results: list[TestResult] = []
+        self._fixtures = WideFixtures(self.opener, self._other_results)
+        if reason := _why_not_live(config):
+            for item in filter(self.opener.goes_live, ours):
+                item.add_marker(pytest.mark.skip(reason=reason))
+
+    def prepare(self, item: pytest.Item, purpose: Purpose, result: TestResult | None = None) -> Attempt:
+        """Says what the test's next run is for."""
+        self._attempts[item] = Attempt(result or TestResult(item.nodeid), purpose)
+        return self._attempts[item]
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Wrapper:
+        if item not in self.ours:
+            return (yield)
+        attempt = self._attempts.get(item) or self.prepare(item, Purpose())
+        if is_adopted(item):
+            patches.install()
+            attempt.patches.enter_context(dummy_keys([KEY_VARIABLE["openai"]]))
+            result = yield
+            # Their fixture has opened its cassette by now, and our patches go over theirs.
+            with failing_plainly():
+                self._adopt(item, attempt)
+            return result
+        with failing_plainly():
+            self._enter(attempt, self.opener.open(item, attempt.claims, attempt.purpose.adapt))
+        with attempt.purpose.during("setup"):
+            return (yield)
+
+    def _adopt(self, item: pytest.Item, attempt: Attempt) -> None:
+        try:
+            self._enter(attempt, adopt(item, attempt.purpose.adapt))
+        except NotAdopted as reason:
+            attempt.result.notes.append(f"not adopted: {reason}")
+        except ValueError as error:
+            self._enter(attempt, broken(error))
+
+    def _enter(self, attempt: Attempt, mode: Mode) -> None:
+        attempt.mode = mode
+        on_late = None if isinstance(mode, Live) else partial(self._note_late, attempt.result.test)
+        attempt.patches.enter_context(self.opener.intercepting(mode, on_late))
+
+    def _note_late(self, test: str, request: Request) -> None:
+        note = f"a thread that outlived it tried to call {request.host}, and was stopped"
+        self._other_results.append(TestResult(test, is_test=False, notes=[note]))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest) -> Wrapper:
+        is_ours_or_pytests = getattr(fixturedef.func, "__module__", "").startswith(("_pytest.", "respkit."))
+        if fixturedef.scope != "function" and not is_ours_or_pytests:
+            for item, attempt in self._attempts.items():
+                if isinstance(attempt.mode, Record | Replay | Drift):
+                    return (yield from self._fixtures.set_up(item, attempt.mode, fixturedef, request))
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Wrapper:
+        attempt = self._attempts.get(item)
+        if attempt is None or (mode := attempt.mode) is None:
+            return (yield)
+        # A fixture may have put another recorder's patches over ours.
+        patches.install()
+        if isinstance(mode, Replay):
+            mode.inherit(self._fixtures.steps_for(item))
+        generated = is_generated(item)
+        result, error = None, None
+        try:
+            with each_example(item, mode, self.opener, attempt.result) if generated else nullcontext():
+                with attempt.purpose.during("call"):
+                    result = yield
+        except (KeyboardInterrupt, pytest.exit.Exception):
+            raise
+        except BaseException as raised:
+            error = raised
+        children.report_fork(mode.session)
+        attempt.failures_shown = len(mode.session.failures)
+        conclusion = attempt.purpose.conclude(error)
+        if isinstance(conclusion, str):
+            pytest.fail(conclusion, pytrace=False)
+        if attempt.purpose.is_judged:
+            with failing_plainly():
+                _judge(mode, conclusion, generated)
+        if conclusion is not None:
+            raise conclusion
+        return result
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Wrapper:
+        attempt = self._attempts.get(item)
+        if attempt is None:
+            return (yield)
+        mode = attempt.mode
+        if mode and is_adopted(item):
+            # Before their fixture takes its own patches off.
+            attempt.patches.close()
+        elif mode:
+            mode.session.begin_teardown()
+        with attempt.claims:
+            try:
+                with attempt.patches, attempt.purpose.during("teardown"):
+                    result = yield
+            except BaseException:
+                self._finish(attempt, keep=False)
+                raise
+            if mode and attempt.purpose.is_reported:
+                with failing_plainly():
+                    self._judge_teardown(item, attempt, mode)
+        return result
+
+    def _judge_teardown(self, item: pytest.Item, attempt: Attempt, mode: Mode) -> None:
+        report = attempt.report
+        exchanges = [step.exchange for step in mode.session.trace]
+        # A test that is expected to fail, or that skips, has to replay too. But not if an outage made it do so.
+        keep = report is not None and (report.passed or (report.skipped and not outages(exchanges)))
+        keep = keep and attempt.purpose.is_judged and (bool(exchanges) or (report is not None and report.passed))
+        try:
+            if keep and mode.session.failures[attempt.failures_shown :]:
+                raise mode.session.failures[attempt.failures_shown]
+            has_teardown = any(each.teardown for each in [*exchanges, *mode.recorded.exchanges])
+            if keep and report and report.passed and has_teardown and not is_generated(item):
+                mode.verify()
+        except BaseException:
+            keep = False
+            raise
+        finally:
+            self._finish(attempt, keep=keep)
+
+    def _finish(self, attempt: Attempt, *, keep: bool) -> None:
+        mode = attempt.mode
+        if mode is None or not attempt.purpose.is_reported:
+            return
+        note_mode(attempt.result, mode)
+        saved = mode.finish(keep=keep)
+        note_saved(attempt.result, saved)
+        if saved.cassette and isinstance(mode, Record):
+            self.opener.shared.note_recorded(mode.files.cassette)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Wrapper:
+        attempt = self._attempts.get(item)
+        if attempt and not attempt.purpose.is_reported and call.excinfo:
+            attempt.error = attempt.error or call.excinfo.value
+            if call.when == "call":
+                # Formatting a traceback takes longer than the whole example.
+                call.excinfo = None
+        report: pytest.TestReport = yield
+        if attempt and attempt.mode and attempt.purpose.is_reported:
+            reports.amend(report, attempt.mode)
+            # Each subtest reports too, before the test itself does.
+            if call.when == "call" and not (attempt.report and attempt.report.failed):
+                attempt.report = report
+        if call.when == "teardown":
+            self._attempts.pop(item, None)
+            if attempt is None or attempt.purpose.is_reported:
+                reports.attach(report, self._take_results(attempt))
+        return report
+
+    def _take_results(self, attempt: Attempt | None) -> list[TestResult]:
+        results = self._other_results[:]
+        del self._other_results[: len(results)]
+        if attempt:
+            attempt.result.is_test = attempt.report is not None
+            results.append(attempt.result)
+        return results
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        """After Ctrl-C, the test that was running has had no teardown."""
+        for attempt in self._attempts.values():
+            with attempt.claims:
+                attempt.patches.close()
+                self._finish(attempt, keep=False)
+            self._summary.run.tests += self._take_results(attempt)
+
+
+def _judge(mode: Mode, error: BaseException | None, generated: bool) -> None:
+    """Raises if respkit has more to say than the test's own error."""
+    if isinstance(mode, Drift) and (error or mode.failure) and not mode.change(whole=False):
+        if any(step.under_way for step in mode.session.trace) and isinstance(error, AssertionError):
+            pytest.xfail("in a drift run, the live answer need not satisfy the test's assertions")
+    if mode.failure:
+        raise mode.failure
+    if isinstance(error, ReplayError | CassetteError):
+        raise error
+    if isinstance(mode, Drift) or (error is None and not generated):
+        mode.verify(whole=False)
+    elif error is not None:
+        for note in mode.explain(error):
+            error.add_note(note)
+
+
+def _why_not_live(config: pytest.Config) -> str | None:
+    if not config.option.respkit_live:
+        return "a live test: pass --respkit-live to run it"
+    if not (base_url(config) or any(map(os.environ.get, (*KEY_VARIABLE.values(), "OPENAI_BASE_URL")))):
+        return "a live test: set OPENAI_API_KEY, or pass --respkit-base-url"
+    return None

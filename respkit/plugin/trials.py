@@ -1,0 +1,127 @@
+"""Runs a test for the fuzzer."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+
+import pytest
+
+from respkit.fuzz.rig import Rig
+from respkit.fuzz.trial import Ending, Outcome, Trial
+from respkit.fuzz.watching.observer import Observer
+from respkit.fuzz.watching.outcome import classify
+from respkit.fuzz.watching.waits import OutOfTime, Watchdog
+from respkit.modes import Settings
+from respkit.plugin import internals
+from respkit.plugin.attempt import Attempt, Purpose
+from respkit.plugin.runner import Runner
+
+
+class FirstRun(Purpose):
+    """An ordinary run, but for the report. It shows the course that the test takes."""
+
+    is_reported = False
+
+    def adapt(self, settings: Settings) -> Settings:
+        return replace(settings, delivery="events")
+
+
+class UnderPlan(Purpose):
+    is_reported = False
+    is_judged = False
+
+    def __init__(self, rig: Rig, watchdog: Watchdog) -> None:
+        self.rig, self.watchdog = rig, watchdog
+        self.observer = Observer(rig.codebase) if rig.observes else None
+        self.sent_before_body = 0
+
+    def adapt(self, settings: Settings) -> Settings:
+        return self.rig.adapt(settings)
+
+    @contextmanager
+    def during(self, phase: str) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(self.rig.in_process())
+            stack.enter_context(self.watchdog.armed(self.rig.deadline, self.rig.waits.time_is_up))
+            if phase == "call":
+                self.sent_before_body = self.rig.requests_so_far
+                if self.observer:
+                    stack.enter_context(self.observer.observing())
+            yield
+
+
+class Case(UnderPlan):
+    """The run that pytest reports for --respkit-case. An error comes with its real traceback."""
+
+    is_reported = True
+
+    def __init__(self, rig: Rig, finding: str | None) -> None:
+        super().__init__(rig, Watchdog())
+        self._finding = finding
+
+    @contextmanager
+    def during(self, phase: str) -> Iterator[None]:
+        # Someone who is stepping through it needs more time.
+        is_debugged = "pdb" in sys.modules and sys.gettrace() is not None
+        with ExitStack() as stack:
+            if not is_debugged:
+                stack.enter_context(self.watchdog.running())
+            stack.enter_context(super().during(phase))
+            yield
+
+    def conclude(self, error: BaseException | None) -> BaseException | str | None:
+        if self._finding is None:
+            return None
+        if error is None:
+            return self._finding
+        error.add_note(self._finding)
+        return error
+
+
+class Failing(Purpose):
+    """An ordinary run that fails for a reason known beforehand."""
+
+    def __init__(self, problem: str) -> None:
+        self._problem = problem
+
+    def conclude(self, error: BaseException | None) -> BaseException | str | None:
+        return self._problem
+
+
+class AfterFuzzing(Purpose):
+    """The run that pytest reports. The first run passed, so an error now comes of state that the others left."""
+
+    def __init__(self, problem: str | None = None) -> None:
+        self._problem = problem
+
+    def conclude(self, error: BaseException | None) -> BaseException | str | None:
+        self.is_judged = error is None
+        return self._problem
+
+
+@dataclass
+class TestExecutor:
+    __test__ = False
+
+    item: pytest.Item
+    runner: Runner
+    watchdog: Watchdog
+
+    def attempt(self, purpose: Purpose) -> Attempt:
+        attempt = self.runner.prepare(self.item, purpose)
+        internals.run_unreported(self.item)
+        return attempt
+
+    def execute(self, rig: Rig) -> Trial:
+        purpose = UnderPlan(rig, self.watchdog)
+        attempt = self.attempt(purpose)
+        if attempt.mode is None:
+            return Trial(outcome=Outcome(Ending.raised, f"its set-up failed: {attempt.error!r}"))
+        outcome = classify(attempt.error, rig.codebase)
+        if rig.waits.ran_out_of_time or isinstance(attempt.error, OutOfTime):
+            outcome = Outcome(Ending.stopped, Ending.stopped.value)
+        observation = None
+        if purpose.observer:
+            observation = purpose.observer.observation(saw_the_requests=not purpose.sent_before_body)
+        return rig.trial(attempt.mode.session, outcome, observation)

@@ -1,0 +1,52 @@
+"""Results. They cross from an xdist worker as JSON."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from respkit.checks import Finding
+from respkit.fuzz.results import FuzzResult
+
+
+@dataclass
+class TestResult:
+    __test__: ClassVar[bool] = False
+
+    test: str
+    is_test: bool = True
+    """False for a fixture of wider scope, or a late thread."""
+    requests: int = 0
+    cassettes_written: int = 0
+    snapshots_written: int = 0
+    notes: list[str] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+    drift: list[str] | None = None
+    fuzz: FuzzResult | None = None
+
+
+@dataclass(frozen=True)
+class Unused:
+    gone: frozenset[str] = frozenset()
+    """The files of tests that are gone from the source."""
+    suspects: frozenset[str] = frozenset()
+    """No test used them in this run, but one may elsewhere."""
+
+    def __and__(self, other: "Unused") -> "Unused":
+        return Unused(self.gone & other.gone, self.suspects & other.suspects)
+
+
+@dataclass(frozen=True)
+class Spending:
+    calls: int
+    tokens: int
+    limit: int
+    cost: str
+
+
+@dataclass
+class RunResult:
+    tests: list[TestResult] = field(default_factory=list)
+    fuzzing: bool = False
+    pruning: bool = False
+    unused: Unused | None = None
+    """None unless this was a full run that passed."""
+    spending: Spending | None = None

@@ -1,0 +1,173 @@
+"""Results as text for a terminal."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from respkit.checks import Finding
+from respkit.fuzz.results import Bug, FuzzResult, OpenQuestion
+from respkit.protocol.values import counted, printable
+from respkit.report.results import RunResult
+
+_MOST_TESTS = 10
+
+
+def _rows(heading: str, rows: Iterable[tuple[str, str]]) -> str:
+    lines = [f"  {label:<11} {text}".replace("\n", " ") for label, text in rows if text]
+    return printable("\n".join([heading, *lines]))
+
+
+def _heading(bug: Bug) -> str:
+    return f"The client {bug.title}  [{bug.case}]"
+
+
+def bug_entry(bug: Bug) -> str:
+    rows = [
+        *(("server", line) for line in bug.server),
+        ("sent by", bug.sent_by),
+        ("client", bug.client),
+        *(("at", frame) for frame in bug.frames),
+        ("should", bug.should),
+        ("saved as", bug.saved),
+        ("run it", bug.command),
+    ]
+    return _rows(_heading(bug), rows)
+
+
+def fuzz_failure(result: FuzzResult) -> str:
+    """Short, since each bug has been printed in full when it was first found."""
+    lines = [f"Fuzzing found {counted(len(result.new_bugs), 'bug')} in {counted(result.examples, 'example')}."]
+    for bug in result.new_bugs:
+        lines.append(printable(f"It {bug.title}: {bug.client}  [{bug.case}]".replace("\n", " ")))
+        lines.append(printable(f"  {bug.command}"))
+    return "\n".join(lines)
+
+
+def open_questions(questions: Iterable[tuple[str, OpenQuestion]]) -> Iterator[str]:
+    """Each comes with its test."""
+    by_reason: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
+    for test, question in questions:
+        by_reason[question.reason, question.remedy] += [(test, case) for case in question.cases]
+    for (reason, remedy), cases in by_reason.items():
+        test, case = cases[0]
+        yield printable(f"  undecided, {counted(len(cases), 'example')}: {reason}. {remedy}")
+        yield printable(f"    such as {case} in {test}")
+
+
+def program_summary(name: str, result: FuzzResult) -> Iterator[str]:
+    yield from open_questions((name, question) for question in result.undecided)
+    known = len(result.bugs) - len(result.new_bugs)
+    undecided = sum(len(question.cases) for question in result.undecided)
+    yield f"Examples: {result.examples}. Bugs: {len(result.new_bugs)}. Known: {known}. Undecided: {undecided}."
+    if result.out_of_time:
+        yield "The time ran out."
+
+
+def summary(run: RunResult) -> list[str]:
+    sections = (_checked, _files, _warnings, _fuzzing, _drift, _spending, _notes)
+    return [line for section in sections for line in section(run)]
+
+
+def _checked(run: RunResult) -> Iterator[str]:
+    tests = [each for each in run.tests if each.is_test]
+    requests = sum(each.requests for each in run.tests)
+    line = f"respkit checked {counted(requests, 'request')} in {counted(len(tests), 'test')}"
+    if silent := sum(not each.requests for each in tests):
+        line += f", of which {silent:,} sent none"
+    if run.tests:
+        yield line
+
+
+def _files(run: RunResult) -> Iterator[str]:
+    if count := sum(each.cassettes_written for each in run.tests):
+        yield f"{counted(count, 'cassette')} written"
+    if count := sum(each.snapshots_written for each in run.tests):
+        yield f"{counted(count, 'snapshot')} written"
+    if run.unused is None:
+        if run.pruning:
+            yield "Nothing was pruned: that needs a full run in which no test fails."
+        return
+    action = "deleted" if run.pruning else "--respkit-prune deletes them"
+    for paths, what in (
+        (run.unused.gone, f"whose test is gone ({action})"),
+        (run.unused.suspects, "that no test used here, but one may elsewhere (left alone)"),
+    ):
+        if paths:
+            yield f"{counted(len(paths), 'file')} {what}:"
+            yield from (f"  {path.removeprefix(os.getcwd() + os.sep)}" for path in sorted(paths))
+
+
+def _warnings(run: RunResult) -> Iterator[str]:
+    first: dict[str, Finding] = {}
+    tests = defaultdict(list)
+    for each in run.tests:
+        for finding in each.warnings:
+            first.setdefault(finding.rule, finding)
+            tests[finding.rule].append(each.test)
+    for rule, finding in first.items():
+        yield f"{finding}\n  In {_first_of(tests[rule])}"
+
+
+def _fuzzing(run: RunResult) -> Iterator[str]:
+    fuzzed = {each.test: each.fuzz for each in run.tests if each.fuzz and each.fuzz.examples}
+    if not fuzzed:
+        if run.fuzzing:
+            yield "Nothing was fuzzed. That needs the respkit marker, or --respkit-adopt for tests marked vcr."
+        return
+    hits: dict[object, dict[str, Bug]] = defaultdict(dict)
+    for test, result in fuzzed.items():
+        for bug in result.bugs:
+            hits[bug.key][test] = bug
+    questions = [(test, question) for test, result in fuzzed.items() for question in result.undecided]
+    examples = counted(sum(result.examples for result in fuzzed.values()), "example")
+    line = f"Fuzzed {counted(len(fuzzed), 'test')} with {examples}: {counted(len(hits), 'distinct bug')}"
+    if undecided := sum(len(question.cases) for _, question in questions):
+        line += f", {undecided:,} undecided"
+    yield line
+    for by_test in hits.values():
+        yield from _distinct_bug(by_test)
+    yield from open_questions(questions)
+    if not_played := sorted({name for result in fuzzed.values() for name in result.not_played}):
+        yield f"  not tried where the connection could not carry them: {', '.join(not_played)}"
+
+
+def _distinct_bug(by_test: dict[str, Bug]) -> Iterator[str]:
+    bug = next(iter(by_test.values()))
+    quirks = dict.fromkeys(name for each in by_test.values() for name in each.quirks)
+    where = f", at {bug.frames[-1].partition(': ')[0]}" if bug.frames else ""
+    known = "known: " if bug.known else ""
+    yield printable(f"  {known}{bug.title} under {', '.join(quirks)}{where} ({counted(len(by_test), 'test')})")
+    tests = list(by_test)
+    yield from (printable(f"    {test}") for test in tests[:_MOST_TESTS])
+    if len(tests) > _MOST_TESTS:
+        yield f"    and {len(tests) - _MOST_TESTS:,} more"
+
+
+def _drift(run: RunResult) -> Iterator[str]:
+    compared = [each for each in run.tests if each.drift is not None]
+    tests = defaultdict(list)
+    for each in compared:
+        for line in each.drift or ():
+            tests[line].append(each.test)
+    if compared:
+        legend = " (+ only live, - only recorded)" if tests else ""
+        yield f"Drift in {counted(len(compared), 'test')}: {counted(len(tests), 'difference')}{legend}"
+    yield from (f"  {line}  ({_first_of(names)})" for line, names in sorted(tests.items()))
+
+
+def _spending(run: RunResult) -> Iterator[str]:
+    if spending := run.spending:
+        limit = f" of a budget of {spending.limit:,}" if spending.limit else ""
+        yield f"{counted(spending.calls, 'real call')}, {spending.tokens:,} tokens{limit}, cost {spending.cost}"
+
+
+def _notes(run: RunResult) -> Iterator[str]:
+    tests = defaultdict(list)
+    for each in run.tests:
+        for note in dict.fromkeys(each.notes):
+            tests[note].append(each.test)
+    yield from (printable(f"{_first_of(names)}: {note}") for note, names in tests.items())
+
+
+def _first_of(tests: list[str]) -> str:
+    return tests[0] if len(tests) == 1 else f"{tests[0]} and {len(tests) - 1:,} more"

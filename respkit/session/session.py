@@ -1,0 +1,223 @@
+"""A session takes each request to its source, checks it, and notes what happened."""
+
+import threading
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NoReturn
+
+from respkit.checks import Finding
+from respkit.checks.rulebook import Checked, Rulebook
+from respkit.protocol.values import printable
+from respkit.review.mask import Mask
+from respkit.scrubbing import Scrubber
+from respkit.session.errors import OUR_FAULT, Hints, OurFault, ReplayError, advice, code_hints, describe_miss
+from respkit.session.scope import Reach, Scope
+from respkit.session.trace import Sender, Senders, Step
+from respkit.sources import Answer, Forward, Miss, Remedy, Source
+from respkit.traffic import Exchange, Kind, Request, Response
+from respkit.traffic.conversation import Conversation
+from respkit.wire import Abilities, Player, Recorder
+
+_MOST_ERRORS = 5
+_FULL = Abilities()
+
+
+class Stalls:
+    """Told when an answer goes silent and the read has no timeout. The adapter then raises one all the same."""
+
+    def met(self) -> None: ...
+
+    async def met_async(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a session needs but its scope and its source."""
+
+    rulebook: Rulebook
+    mask: Mask
+    label: Callable[[], str] = str
+    """Starts each message: the cassette's path."""
+    hints: Hints = code_hints
+    delivery: str = "events"
+    stalls: Stalls = Stalls()
+
+
+@dataclass(frozen=True)
+class _Entry:
+    request: Request
+    answer: Answer | None
+    transfer: Player | Recorder | None
+    sender: Sender
+    teardown: bool
+    checked: Checked
+    abilities: Abilities
+
+    @property
+    def exchange(self) -> Exchange:
+        if self.answer:
+            exchange = self.answer.exchange
+        elif isinstance(self.transfer, Recorder):
+            exchange = self.transfer.exchange
+        else:
+            exchange = Exchange(self.request, Response(0))
+        if exchange.teardown == self.teardown:
+            return exchange
+        return exchange.answering(self.request, teardown=self.teardown)
+
+    def step(self) -> Step:
+        transfer = self.transfer
+        under_way = (transfer.began, transfer.last_heard) if isinstance(transfer, Recorder) else None
+        read_to_end = transfer.read_to_end if isinstance(transfer, Player) else True
+        return Step(self.exchange, self.answer, under_way, self.sender, self.checked, read_to_end, self.abilities)
+
+
+class Session:
+    def __init__(self, scope: Scope, source: Source, setup: Setup) -> None:
+        self.scope, self.setup = scope, setup
+        self._source = source
+        self._lock = threading.RLock()
+        self._entries: list[_Entry] = []
+        self._failures: list[ReplayError] = []
+        self._senders = Senders()
+        self._teardown = False
+        self._conversation = Conversation()
+        self._unheard: dict[int, _Entry] = {}
+        """By number, the Responses requests whose answers the conversation does not have yet."""
+        self._responses_requests = 0
+
+    @property
+    def trace(self) -> list[Step]:
+        return [entry.step() for entry in list(self._entries)]
+
+    @property
+    def failures(self) -> tuple[ReplayError, ...]:
+        """Each is kept, so that the test fails even if the app catches it."""
+        return tuple(self._failures)
+
+    def handles(self, request: Request) -> bool:
+        return self.scope.reach(request) in self.scope.handles
+
+    def send(self, request: Request, abilities: Abilities = _FULL) -> Player | Recorder:
+        """Raises ReplayError if there is no answer, or if the request breaks a rule."""
+        __tracebackhide__ = True
+        try:
+            return self._send(request, abilities)
+        except ReplayError:
+            raise
+        except AssertionError as error:
+            # A scripted answer that does not fit its request.
+            self.refuse(str(error))
+        except Exception:
+            self._failures.append(OurFault(f"{OUR_FAULT}\n{traceback.format_exc()}"))
+            raise self._failures[-1] from None
+
+    def _send(self, request: Request, abilities: Abilities) -> Player | Recorder:
+        __tracebackhide__ = True
+        with self._lock:
+            reach = self.scope.reach(request)
+            if reach is Reach.telemetry:
+                return Player(Response(204))
+            if reach is Reach.foreign and reach in self.scope.handles:
+                self.refuse_host(request.host)
+            if request.headers.get("upgrade", "").lower() == "websocket":
+                self.refuse(f"respkit cannot record or replay a WebSocket ({request.host}). Use HTTP in this test.")
+            reply = self._source.answer(request)
+            checked = self._check(request, reply)
+            if isinstance(reply, Miss):
+                self._append(request, None, None, checked, abilities)
+                self.refuse(describe_miss(reply, request, self.setup.mask, self.setup.hints, self.scrubber()))
+            if isinstance(reply, Answer):
+                transfer: Player | Recorder = Player(reply.exchange.response, self.setup.delivery)
+            else:
+                transfer = Recorder(request, reply.on_end)
+            answer = reply if isinstance(reply, Answer) else None
+            self._append(request, answer, None if checked.errors else transfer, checked, abilities)
+            if errors := checked.errors:
+                lines = "\n".join(map(str, errors[:_MOST_ERRORS]))
+                cause = "would be refused, or breaks a rule that is raised to error"
+                self.refuse(f"request {self._responses_requests} {cause}.\n{lines}", errors[0])
+            return transfer
+
+    def step_of(self, transfer: Player | Recorder) -> Step:
+        for entry in reversed(self._entries):
+            if entry.transfer is transfer:
+                return entry.step()
+        # Telemetry leaves no entry.
+        return Step(Exchange(Request("POST", ""), Response(204)))
+
+    def begin_teardown(self) -> None:
+        self._teardown = True
+
+    def close(self) -> None:
+        """End the answers that the client left open."""
+        for entry in list(self._entries):
+            if isinstance(entry.transfer, Recorder):
+                entry.transfer.end("abandoned")
+
+    def refuse(self, message: str, finding: Finding | None = None) -> NoReturn:
+        __tracebackhide__ = True
+        raise self.note_failure(message, finding)
+
+    def note_failure(self, message: str, finding: Finding | None = None) -> ReplayError:
+        error = self.error(message)
+        error.finding = finding
+        self._failures.append(error)
+        return error
+
+    def refuse_host(self, host: str) -> NoReturn:
+        self.refuse(
+            f"The test called {host}, which is not the API's host. Add it to `respkit_record_hosts` "
+            "to record it, or to `respkit_ignore_hosts` to let it through."
+        )
+
+    def refuse_overrun(self) -> NoReturn:
+        again = advice(Remedy.record_again, self.setup.hints)
+        self.refuse(f"The client read on past the point where it stopped when recording. {again}")
+
+    def error(self, message: str) -> ReplayError:
+        if label := self.setup.label():
+            message = f"{label}: {message}"
+        return ReplayError(printable(self.scrubber().text(message)))
+
+    def scrubber(self) -> Scrubber:
+        """One that knows each secret of the environment and of the requests so far."""
+        scrubber = Scrubber()
+        scrubber.learn_environment()
+        for entry in list(self._entries):
+            scrubber.request(entry.request)
+            scrubber.learn_headers(entry.exchange.response.headers)
+        return scrubber
+
+    def _append(
+        self,
+        request: Request,
+        answer: Answer | None,
+        transfer: Player | Recorder | None,
+        checked: Checked,
+        abilities: Abilities,
+    ) -> None:
+        entry = _Entry(request, answer, transfer, self._senders.current(), self._teardown, checked, abilities)
+        self._entries.append(entry)
+        if request.route:
+            self._responses_requests += 1
+            self._unheard[self._responses_requests] = entry
+
+    def _check(self, request: Request, reply: Answer | Forward | Miss) -> Checked:
+        if request.kind not in (Kind.create, Kind.compact):
+            return Checked()
+        # An answer is parsed only now, since the last one of a test is never needed.
+        for number, entry in list(self._unheard.items()):
+            if not isinstance(entry.transfer, Recorder) or entry.transfer.complete:
+                self._conversation.add(entry.exchange, number)
+                del self._unheard[number]
+        url, precedent = request.url, None
+        if isinstance(reply, Answer):
+            url, precedent = reply.exchange.answered_at, reply.precedent
+        elif isinstance(reply, Forward):
+            # The real server is about to give its own verdict.
+            precedent = request.fields
+        elif reply.nearest:
+            url = reply.nearest.answered_at
+        return self.setup.rulebook.check(request.fields, url, self._conversation.ledger, precedent)

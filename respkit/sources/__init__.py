@@ -1,0 +1,24 @@
+"""Where answers come from. A mode is a composition of these."""
+
+from respkit.sources.recorded import Closest, Elsewhere, Recorded
+from respkit.sources.scripted import Scripted, ScriptedAnswer
+from respkit.sources.source import Answer, Either, FirstOf, Forward, Miss, Remedy, Reply, Source
+from respkit.sources.upstream import DUMMY_KEY, Upstream
+
+__all__ = [
+    "DUMMY_KEY",
+    "Answer",
+    "Closest",
+    "Either",
+    "Elsewhere",
+    "FirstOf",
+    "Forward",
+    "Miss",
+    "Recorded",
+    "Remedy",
+    "Reply",
+    "Scripted",
+    "ScriptedAnswer",
+    "Source",
+    "Upstream",
+]

@@ -1,0 +1,76 @@
+"""What a source is, what it can reply, and the ways to combine sources."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Protocol
+
+from respkit.protocol.values import Json
+from respkit.traffic import Exchange, Request
+
+
+class Remedy(Enum):
+    record = "once"
+    record_again = "all"
+    approve = "approve"
+
+
+@dataclass(frozen=True)
+class Answer:
+    exchange: Exchange
+    index: int | None = None
+    """Where it stands in the cassette, if it is from there."""
+    exact: bool = True
+    """Whether the request is the one that it was recorded for."""
+    precedent: Json | None = None
+    """A request that a real server answered so. An error that this has too is no error."""
+    scripted: int | None = None
+    """Where it stands in the script, if it is from there."""
+    quirks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Forward:
+    """The real server is to answer."""
+
+    on_end: Callable[[Exchange], None]
+
+
+@dataclass(frozen=True)
+class Miss:
+    reason: str
+    remedy: Remedy | None = None
+    nearest: Exchange | None = None
+    """The recorded exchange to show the request's difference from."""
+
+
+Reply = Answer | Forward | Miss
+
+
+class Source(Protocol):
+    def answer(self, request: Request) -> Reply: ...
+
+
+@dataclass(frozen=True)
+class FirstOf:
+    sources: Sequence[Source]
+
+    def answer(self, request: Request) -> Reply:
+        misses = []
+        for source in self.sources:
+            reply = source.answer(request)
+            if not isinstance(reply, Miss):
+                return reply
+            misses.append(reply)
+        return misses[0]
+
+
+@dataclass(frozen=True)
+class Either:
+    condition: Callable[[Request], bool]
+    then: Source
+    otherwise: Source
+
+    def answer(self, request: Request) -> Reply:
+        source = self.then if self.condition(request) else self.otherwise
+        return source.answer(request)

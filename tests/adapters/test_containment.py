@@ -1,0 +1,116 @@
+"""Nothing gets out."""
+
+import http.client
+import multiprocessing
+import os
+import socket
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx
+import pytest
+import requests
+import vcr
+from helpers import URL, exchange, fixed
+
+from respkit import Cassette, ReplayError, use_cassette
+
+BODY = {"model": "gpt-5", "input": "Hi", "stream": True}
+KEY = "a-planted-key-0123456789"
+
+
+@pytest.mark.parametrize("record", ["none", "all"])
+def test_a_library_that_is_not_hooked_is_stopped_at_the_socket(path, upstream, monkeypatch, record):
+    monkeypatch.setenv("OPENAI_BASE_URL", upstream.url)
+    with pytest.raises(ReplayError, match="respkit_server"), use_cassette(path, record=record), suppress(Exception):
+        http.client.HTTPConnection("127.0.0.1", upstream.server_port).request("POST", "/v1/responses")
+    assert upstream.requests == []
+
+
+def test_a_web_host_is_not_even_looked_up(path):
+    with pytest.raises(ReplayError, match=r"other\.invalid.*respkit_ignore_hosts"), use_cassette(path):
+        socket.create_connection(("other.invalid", 443))
+
+
+def test_a_local_database_and_an_ignored_host_are_let_through(path, upstream, monkeypatch):
+    with use_cassette(path), socket.create_connection(upstream.server_address) as local:
+        assert local.getpeername() == upstream.server_address
+    monkeypatch.setenv("OPENAI_BASE_URL", upstream.url)
+    with use_cassette(path, ignore_hosts=["localhost"]), socket.create_connection(("localhost", upstream.server_port)):
+        pass
+
+
+def test_a_thread_that_outlives_its_test_is_held_but_a_pool_is_not(path, upstream):
+    over, errors = threading.Event(), []
+
+    def late():
+        over.wait(30)
+        with pytest.raises(ReplayError, match="after its test had ended") as caught:
+            httpx.post(f"{upstream.url}/responses", json=BODY)
+        errors.append(caught.value)
+
+    with ThreadPoolExecutor(2) as pool:
+        with use_cassette(path):
+            (thread := threading.Thread(target=late)).start()
+            submitted = pool.submit(late)
+        over.set()
+        thread.join(), submitted.result()
+        assert (len(errors), upstream.requests) == (2, [])
+        assert pool.submit(httpx.post, f"{upstream.url}/responses", json=BODY).result().status_code == 200
+
+
+def test_a_child_process_gets_no_real_key(path, monkeypatch, capfd):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    command = [sys.executable, "-c", "import os; print(os.environ['OPENAI_API_KEY'], os.getenv('COPY'))"]
+    with use_cassette(path):
+        subprocess.run(command)
+        subprocess.run(command, env=os.environ | {"COPY": KEY})
+        os.spawnv(os.P_WAIT, command[0], command)
+        assert os.environ["OPENAI_API_KEY"] == KEY
+    printed = capfd.readouterr().out
+    assert (printed.count("dummy"), KEY in printed) == (4, False)
+    subprocess.run(command)
+    assert KEY in capfd.readouterr().out
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_that_calls_the_api_fails_the_recording(path, upstream):
+    def swallow():
+        with suppress(Exception):
+            httpx.post(f"{upstream.url}/responses", json=BODY)
+
+    with pytest.raises(ReplayError, match="forked process"), use_cassette(path, record="all"):
+        (child := multiprocessing.get_context("fork").Process(target=swallow)).start()
+        child.join()
+    assert upstream.requests == []
+
+
+@pytest.mark.parametrize("post", [httpx.post, requests.post])
+def test_traffic_that_another_recorder_takes_fails(path, post):
+    Cassette([exchange(BODY, "Hi")]).save(theirs := path.with_suffix(".yaml"))
+    with pytest.raises(ReplayError, match="Another recorder"), use_cassette(path):
+        with vcr.use_cassette(str(theirs), record_mode="none"):
+            post(URL, json=BODY)
+
+
+def test_a_patch_that_only_watches_is_no_other_recorder(path, upstream, monkeypatch):
+    upstream.script(fixed({}))
+    with use_cassette(path, record="all") as session, monkeypatch.context() as patch:
+        send = httpx.HTTPTransport.handle_request
+        patch.setattr(httpx.HTTPTransport, "handle_request", lambda *args: send(*args))
+        httpx.post(f"{upstream.url}/responses", json=BODY)
+    assert len(session.requests) == 1
+
+
+def test_a_patch_target_that_is_missing_is_an_error(path):
+    code = f"""
+import respkit, urllib3.connectionpool as pools
+del pools.HTTPConnectionPool
+with respkit.use_cassette({str(path)!r}): pass
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "has no urllib3.connectionpool.HTTPConnectionPool.urlopen" in done.stderr

@@ -1,0 +1,314 @@
+"""The evidence that is not on the wire, on small apps of several styles."""
+
+import asyncio
+import inspect
+import re
+
+import pytest
+
+from respkit.fuzz.watching import tripwire
+
+SCRIPT = """
+    import asyncio, logging, queue, sys, threading, time
+    from concurrent.futures import ThreadPoolExecutor
+    from dataclasses import dataclass
+    import anyio, httpx, openai, requests
+    from respkit.script import *
+
+    STORY = "The ferries stayed in port until March."
+
+    def create(**more):
+        return OpenAI(**more).responses.create(model="gpt-5", input="Hi")
+
+    def stream(**more):
+        return OpenAI(**more).responses.create(model="gpt-5", input="Hi", stream=True)
+
+    async def read(timeout=None):
+        events = await AsyncOpenAI(timeout=timeout).responses.create(model="gpt-5", input="Hi", stream=True)
+        return finished([event async for event in events]).output_text
+"""
+TELLS = """
+    @pytest.fixture(autouse=True)
+    def scripted(respkit_session):
+        respkit_session.script(answer(STORY))
+"""
+
+
+def verdicts(project, source, *flags):
+    """By test: its bugs' titles, then whether anything was undecided."""
+    project.write(SCRIPT + source)
+    result = project.run("--respkit-fuzz", "--respkit-examples=0", *flags, plugins=["asyncio"])
+    assert "not fuzzed" not in result.text and "Traceback" not in result.text
+    found = {
+        name: re.findall(r"^It (.+?):", text, re.M)
+        for name, text in re.findall(r"(?s)_ test_(\w+) _+\n(.*?)(?=\n[_=-]{5})", result.text)
+    }
+    assert result.parseoutcomes().get("failed", 0) == len(found)
+    return found, re.findall(r"undecided, \d+ examples?: (.+?)[,.]", result.text)
+
+
+def test_the_caller_has_to_be_told(project):
+    source = f"""{TELLS}
+    @dataclass
+    class Result:
+        text: str
+        _failed: bool = False
+        raw: object = None
+
+    STORE = []
+
+    def summarise(tell):
+        response = create()
+        result = Result(response.output_text, raw=response)
+        if response.status == "failed":
+            tell(result)
+        return result
+
+    async def pieces(tell):
+        yield summarise(tell).text
+
+    def test_logs():
+        assert summarise(lambda result: logging.getLogger().error("failed")).text == STORY
+
+    def test_marks_the_result():
+        assert summarise(lambda result: setattr(result, "_failed", True)).text == STORY
+
+    def test_prints():
+        assert summarise(lambda result: print("failed", file=sys.stderr)).text == STORY
+
+    def test_stores():
+        STORE.clear()
+        assert summarise(STORE.append).text == STORY
+        assert len(STORE) < 2
+
+    @pytest.mark.asyncio
+    async def test_yields():
+        assert [piece async for piece in pieces(id)] == [STORY]
+
+    def test_gets_the_raw_response():
+        assert create().output_text == STORY
+
+    def test_parses_for_itself():
+        assert json.loads(summarise(print).text.replace(STORY, "[1]")) == [1]
+    """
+    found, _ = verdicts(project, source, "--respkit-quirks=response_failed,refusal")
+    assert found == {"logs": ["ignored an error"], "yields": ["ignored an error"]}
+
+
+def test_only_a_deadline_that_covers_the_read_counts(project):
+    source = f"""{TELLS}
+    async def beating(work):
+        async def beat():
+            while True:
+                await asyncio.wait_for(asyncio.sleep(1), 30)
+
+        task = asyncio.create_task(beat())
+        try:
+            return await work
+        finally:
+            task.cancel()
+
+    async def with_anyio():
+        with anyio.fail_after(600):
+            return await read()
+
+    async def by_the_consumer():
+        answers = asyncio.Queue()
+        task = asyncio.create_task(read())
+        task.add_done_callback(answers.put_nowait)
+        try:
+            return (await asyncio.wait_for(answers.get(), 600)).result()
+        finally:
+            task.cancel()
+
+    def in_a_thread(**wait):
+        return ThreadPoolExecutor(1).submit(lambda: finished(stream(timeout=None))).result(**wait)
+
+    def test_heartbeat():
+        asyncio.run(beating(read()))
+
+    def test_wait_for():
+        asyncio.run(beating(asyncio.wait_for(read(), 600)))
+
+    def test_anyio():
+        anyio.run(with_anyio)
+
+    def test_consumer():
+        asyncio.run(by_the_consumer())
+
+    def test_read_timeout():
+        asyncio.run(read(5))
+
+    def test_thread():
+        in_a_thread()
+
+    def test_thread_with_a_limit():
+        in_a_thread(timeout=600)
+    """
+    found, undecided = verdicts(project, source, "--respkit-quirks=stall")
+    assert found == {"heartbeat": ["would wait for ever"], "thread": ["would wait for ever"]}
+    assert undecided == ["the client was still reading"]
+
+
+def test_each_example_has_a_deadline_and_back_off_takes_no_time(project):
+    source = f"""{TELLS}
+    from time import sleep
+
+    def wait_for_the_end(**limit):
+        ended = threading.Event()
+        for event in stream():
+            if event.type == "response.completed":
+                ended.set()
+        if not ended.wait(**limit):
+            raise NoAnswer
+
+    def back_off():
+        for _ in range(3):
+            try:
+                return finished(stream(max_retries=0)).output_text
+            except (NoAnswer, openai.APIError):
+                sleep(900)
+        raise NoAnswer
+
+    @pytest.mark.respkit(deadline=0.5)
+    def test_hangs():
+        wait_for_the_end()
+
+    @pytest.mark.respkit(deadline=0.5)
+    def test_has_a_limit():
+        wait_for_the_end(timeout=600)
+
+    def test_backs_off():
+        assert back_off() == STORY
+    """
+    found, undecided = verdicts(project, source, "--respkit-quirks=no_terminal", "--timeout=600")
+    assert (found, undecided) == ({"hangs": ["would wait for ever"]}, ["the client was still running at the deadline"])
+
+
+def test_pytest_timeout_is_for_one_run_of_the_test(project):
+    project.write(f"{SCRIPT}{TELLS}\n    def test_it():\n        time.sleep(0.6), finished(stream())")
+    flags = [
+        "--respkit-fuzz",
+        "--respkit-quirks=keepalive,ends_early,error_flat,http_5xx,cut_text",
+        "--respkit-examples=0",
+    ]
+    project.run(*flags, "--timeout=8").assert_outcomes(passed=1)
+
+
+def test_a_tool_is_watched_wherever_it_is_defined_and_runs(project):
+    source = """
+    JOBS = queue.Queue()
+    threading.Thread(target=lambda: [job() for job in iter(JOBS.get, None)], daemon=True).start()
+
+    @pytest.fixture(autouse=True)
+    def scripted(respkit_session):
+        respkit_session.script(answer(call("cancel", order="DE-2041-7788")), answer("Done."))
+
+    def cancel(order):
+        return "Error" if len(order) < 12 else "Cancelled"
+
+    class Shop:
+        def stop_order(self, order):
+            return cancel.__name__ + order
+
+    def on_the_worker(order):
+        results = queue.Queue()
+        JOBS.put(lambda: results.put(cancel(order)))
+        return results.get()
+
+    def agent(tool):
+        history = [{"role": "user", "content": "Cancel it."}]
+        respond = OpenAI().responses.create
+        while calls := [item for item in respond(model="m", input=history).output if item.type == "function_call"]:
+            order = calls[0].arguments.partition(':"')[2].rstrip('"}')
+            history += [*calls, {"type": "function_call_output", "call_id": calls[0].call_id, "output": tool(order)}]
+
+    def test_on_a_thread_that_exists():
+        agent(on_the_worker)
+
+    def test_under_another_name():
+        agent(Shop().stop_order)
+
+    def test_defined_in_the_test():
+        seen = []
+
+        def cancel(order):
+            return str(seen.append(order) or len(order))
+
+        agent(cancel)
+
+    def test_not_found():
+        agent(str.upper)
+    """
+    found, undecided = verdicts(project, source, "--respkit-quirks=cut_arguments")
+    caught = ("on_a_thread_that_exists", "under_another_name", "defined_in_the_test")
+    assert found == {name: ["ran a tool on cut arguments"] for name in caught}
+    assert undecided == ["the client answered a cut call"]
+
+
+def test_state_of_one_example_is_not_blamed_on_the_next(project):
+    source = f"""{TELLS}
+    SEEN, BROKEN = set(), []
+
+    def once():
+        response = create()
+        if response.id in SEEN or response.status != "completed":
+            raise NoAnswer
+        SEEN.add(response.id)
+
+    def breaker():
+        response = BROKEN and BROKEN[1] or create()
+        if response.status != "completed":
+            BROKEN.append(1)
+            raise NoAnswer
+
+    def test_ids_never_repeat():
+        once()
+
+    def test_asserts_the_recorded_id():
+        assert create().id == "resp_scripted_1"
+
+    def test_stays_broken():
+        breaker()
+    """
+    assert verdicts(project, source, "--respkit-quirks=response_failed,unknown_fields") == (
+        {},
+        ["an example left state behind"],
+    )
+
+
+def test_a_library_that_buffers_is_not_given_what_it_cannot_play(project):
+    project.write(f"""{SCRIPT}{TELLS}
+    def test_it():
+        reply = requests.post("https://api.openai.com/v1/responses", json=request("Hi"), stream=True, timeout=5)
+        assert any(b"response.completed" in line for line in reply.iter_lines())
+    """)
+    result = project.run("--respkit-fuzz", "--respkit-quirks=held_open,keepalive")
+    assert (result.ret, "could not carry them: held_open" in result.text) == (0, True)
+
+
+def make_tools(offset=1):
+    def plain(a, /, b=2, *more, c, **rest):
+        """A docstring."""
+        return a + b + c + offset, more, rest
+
+    async def waits(a):
+        return a + offset
+
+    def yields(a):
+        yield a + offset
+
+    return plain, waits, yields, lambda a: a
+
+
+@pytest.mark.parametrize("made", ["before", "while watched"])
+def test_a_watched_function_looks_and_works_as_ever(made):
+    runs, originals = [], make_tools()
+    usual = [(f.__name__, f.__doc__, inspect.signature(f), inspect.iscoroutinefunction(f)) for f in originals]
+    with tripwire.installed({f.__code__: lambda given, caller: runs.append(given) for f in originals}):
+        plain, waits, yields, short = tools = originals if made == "before" else make_tools()
+        assert [(f.__name__, f.__doc__, inspect.signature(f), inspect.iscoroutinefunction(f)) for f in tools] == usual
+        assert plain(1, 2, 9, c=3, d=4) == (7, (9,), {"d": 4})
+        assert (asyncio.run(waits(1)), list(yields(a=2)), short(5)) == (2, [3], 5)
+    assert runs == [[1, 2, 9, 3, 4], [1], [2], [5]]
+    assert originals[3](6) == make_tools()[3](6) and len(runs) == 4
