@@ -43,7 +43,8 @@ def test_the_generated_pages_are_current(name):
 
 def test_the_readme_shows_a_finding_that_the_demo_makes():
     shown = re.search(r"```text\n(.*?)```", DOCS[0].read_text("utf-8"), re.S)[1]
-    command = [sys.executable, "-m", *shown.rpartition("run it")[2].split(), "-pno:cacheprovider"]
+    *command, _ = shown.rpartition("run it")[2].split()
+    command = [sys.executable, "-m", *command, "--respkit-fuzz", "--respkit-examples=0", "-pno:cacheprovider"]
     assert shown in subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
 
 

@@ -5,7 +5,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from respkit.fuzz.quirk import QUIRKS, select
+
+from respkit.catalogue import in_force
+from respkit.plugin.reports import attached
 
 CLIENTS = {
     "sdk_create": ("SDK create()", "openai"),
@@ -38,11 +40,12 @@ applies to one scripted two-turn conversation. No request goes to OpenAI. [Quirk
 
 class Collector:
     def __init__(self):
-        self.news = {}
+        self.results = {}
 
     def pytest_runtest_logreport(self, report):
-        if news := getattr(report, "respkit", None):
-            self.news[report.nodeid.partition("[")[2].rstrip("]")] = news
+        for result in attached(report):
+            if result.fuzz and result.fuzz.examples:
+                self.results[report.nodeid.partition("[")[2].rstrip("]")] = result
 
 
 def row(*cells):
@@ -53,13 +56,24 @@ def code(text):
     return "`` " + text.replace("`", "'") + " ``"
 
 
-def page(news):
+def mark(client, quirk, failed, fuzzed):
+    if quirk in failed:
+        return "in the loop" if quirk in IN_THE_LOOP.get(client, "").split() else "**fails**"
+    undecided = {case.partition(":")[2].partition("@")[0] for each in fuzzed.undecided for case in each.cases}
+    return "undecided" if quirk in undecided else "ok"
+
+
+def page(results):
     failures = {
-        client: {name: (bug["title"], *case) for bug in news[client]["bugs"] for name, case in bug["quirks"].items()}
+        client: {
+            name: (bug.title, sighting.case, sighting.did)
+            for bug in results[client].fuzz.bugs
+            for name, sighting in bug.quirks.items()
+        }
         for client in CLIENTS
     }
-    default = {quirk.name for quirk in select()}
-    tried = [name for name in QUIRKS if any(name in news[client]["tried"] for client in CLIENTS)]
+    default = {quirk.name for quirk in in_force().select()}
+    tried = [name for name in in_force().quirks if any(name in each.fuzz.tried for each in results.values())]
     failing = [name for name in tried if any(name in failures[client] for client in CLIENTS)]
     rule = row(*["---"] * (len(CLIENTS) + 1))
     lines = [INTRO, row("", *(title for title, _ in CLIENTS.values())), rule]
@@ -74,15 +88,14 @@ def page(news):
         rule,
     ]
     for name in failing:
-        ours = [client for client, names in IN_THE_LOOP.items() if name in names.split()]
-        marks = ("ok" if name not in failures[c] else "in the loop" if c in ours else "**fails**" for c in CLIENTS)
+        marks = (mark(client, name, failures[client], results[client].fuzz) for client in CLIENTS)
         lines.append(row(f"**{name}**" if name in default else name, *marks))
-    lines += ["", "All pass: " + ", ".join(name for name in tried if name not in failing) + "."]
+    lines += ["", "No client fails: " + ", ".join(name for name in tried if name not in failing) + "."]
     for client, (title, _) in CLIENTS.items():
         if failures[client]:
             lines += ["", f"## {title}", "", f"Run one with `scripts/scoreboard -k {client} --respkit-case=CASE`.", ""]
-            for warning in news[client]["warnings"].values():
-                lines += [f"With no quirk, its continuation breaks a rule: {code(warning.splitlines()[0])}", ""]
+            for warning in results[client].warnings:
+                lines += [f"With no quirk, its continuation breaks a rule: {code(warning.rule)}", ""]
             lines += [row("case", "the client", "detail"), row("---", "---", "---")]
             lines += [row(f"`{case}`", what, code(did[:150])) for what, case, did in failures[client].values()]
     return "\n".join(lines) + "\n"
@@ -91,6 +104,6 @@ def page(news):
 if __name__ == "__main__":
     collector = Collector()
     pytest.main(["-q", "--tb=no", "-W", "ignore", "--respkit-fuzz", "--respkit-examples=0"], plugins=[collector])
-    if unfuzzed := [client for client in CLIENTS if not collector.news.get(client, {}).get("examples")]:
+    if unfuzzed := [client for client in CLIENTS if client not in collector.results]:
         sys.exit(f"These were not fuzzed: {', '.join(unfuzzed)}")
-    Path(sys.argv[1]).write_text(page(collector.news), encoding="utf-8")
+    Path(sys.argv[1]).write_text(page(collector.results), encoding="utf-8")

@@ -125,13 +125,13 @@ class Fuzzer:
                 result.fuzz = search.run()
         except NotRepeatable:
             result.notes.append("not fuzzed: it passes once, but not when it is run again in the same process")
-            return AfterFuzzing()
+            return AfterFuzzing(left_state=True)
         result.notes += _notes(search.result, set(known) - set(self._config.getini("respkit_known")))
         bugs = search.result.new_bugs
         if options.case and not search.result.skipped:
             return Case(bench.rig(options.case), terminal.bug_entry(bugs[0]) if bugs else None)
         problem = terminal.fuzz_failure(search.result) if bugs else None
-        return AfterFuzzing(problem)
+        return AfterFuzzing(problem, left_state=search.result.left_state)
 
     def _why_not(self, item: pytest.Item, marks: Marks) -> str | None:
         record = self._config.option.respkit_record

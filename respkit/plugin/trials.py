@@ -92,11 +92,12 @@ class Failing(Purpose):
 class AfterFuzzing(Purpose):
     """The run that pytest reports. The first run passed, so an error now comes of state that the others left."""
 
-    def __init__(self, problem: str | None = None) -> None:
+    def __init__(self, problem: str | None = None, *, left_state: bool = False) -> None:
         self._problem = problem
+        self.is_judged = not left_state
 
     def conclude(self, error: BaseException | None) -> BaseException | str | None:
-        self.is_judged = error is None
+        self.is_judged = self.is_judged and error is None
         return self._problem
 
 

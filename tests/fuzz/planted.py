@@ -130,6 +130,8 @@ class Agent:
                 name = value.strip()
             elif field == "data":
                 data.append(value[1:] if self.bug == "needs_space" else value.strip())
+            elif field not in ("", "id", "retry") and self.bug == "keeps_bom":
+                raise NoAnswer("A line is no field.")
             elif not line:
                 text = "".join(data[-1:] if self.bug == "last_data_line" else data)
                 if text and (text != "[DONE]" or self.bug == "reads_done_marker"):

@@ -327,6 +327,9 @@ def test_a_vcr_suite_is_checked_and_fuzzed_with_only_flags_added(project, monkey
     project.write("""
         import httpx
 
+        def read_text(events):
+            return "".join(event.delta for event in events if event.type == "response.output_text.delta")
+
         @pytest.mark.vcr
         def test_weather(vcr):
             assert "21 C" in ask()
@@ -334,8 +337,8 @@ def test_a_vcr_suite_is_checked_and_fuzzed_with_only_flags_added(project, monkey
 
         @pytest.mark.vcr
         def test_naive():
-            for event in OpenAI().responses.create(model="gpt-5", input="Hi", stream=True):
-                pass
+            events = OpenAI().responses.create(model="gpt-5", input="Hi", stream=True)
+            assert read_text(events)
             httpx.post(os.environ["OPENAI_BASE_URL"] + "/other", json={})
     """)
     monkeypatch.setenv("OPENAI_API_KEY", "test")
