@@ -25,7 +25,7 @@ from openai.types.responses import ResponseOutputItem, ResponseStreamEvent
 from openai.types.responses import response_compact_params as compact
 from openai.types.responses import response_create_params as create
 from openai.types.shared import ResponsesModel
-from typing_extensions import Required, get_type_hints, is_typeddict  # noqa: UP035
+from typing_extensions import Required, get_type_hints, is_typeddict
 
 Json = dict[str, Any]
 

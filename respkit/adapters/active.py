@@ -38,6 +38,8 @@ started_under: ContextVar[Interception | None] = ContextVar("respkit_started_und
 _forwarding: ContextVar[bool] = ContextVar("respkit_forwarding", default=False)
 vetted: ContextVar[bool] = ContextVar("respkit_vetted", default=False)
 """An adapter has seen the request that this connection is for."""
+has_timeout: ContextVar[bool] = ContextVar("respkit_has_timeout", default=True)
+"""Of the request that is going through vcrpy, which does not say."""
 
 
 def current() -> Interception | None:

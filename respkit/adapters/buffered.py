@@ -9,16 +9,12 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 from respkit.adapters import active
-from respkit.adapters.httpx_transports import OTHER_RECORDER
 from respkit.session import Reach
 from respkit.traffic import Request
 
-has_timeout: ContextVar[bool] = ContextVar("respkit_has_timeout", default=True)
-"""Of the request that is going through vcrpy, which does not say."""
 _lock = threading.Lock()
 _patches: list[ExitStack] = []
 
@@ -32,16 +28,12 @@ def _trip(method: str, url: str) -> bool:
     if not session.handles(head) and "/responses" not in url:
         return False
     with _lock:
-        theirs = getattr(sys.modules["http.client"].HTTPConnection, "cassette", None)
-        if theirs is not None and not type(theirs).__module__.startswith("respkit."):
-            if session.scope.reach(head) is not Reach.foreign and session.handles(head):
-                session.refuse(OTHER_RECORDER.format(head.host))
-            return False
-        if _patches:
+        # If the user's own cassette is open, its patches bring the request to the session.
+        if _patches or hasattr(sys.modules["http.client"].HTTPConnection, "cassette"):
             return False
         from respkit.adapters.vcr_cassette import patch
 
-        _patches.append(patch(has_timeout.get))
+        _patches.append(patch())
         return True
 
 
@@ -52,7 +44,7 @@ def close() -> None:
 
 @contextmanager
 def _vetted(times_out: bool) -> Iterator[None]:
-    with active.setting(has_timeout, times_out), active.setting(active.vetted):
+    with active.setting(active.has_timeout, times_out), active.setting(active.vetted):
         try:
             yield
         finally:

@@ -19,6 +19,7 @@ OTHER_RECORDER = (
     "Another recorder or mock, such as vcrpy, took this test's request to {}, so respkit could not check it. "
     "Take that one off this test, or check its cassettes with --respkit-adopt."
 )
+_RECORDERS = ("vcr.", "cassetter.")
 _seen: WeakSet[Any] = WeakSet()
 
 
@@ -168,41 +169,49 @@ def _stream_class(httpx: Any) -> type:
     return type("Stream", (_Stream, httpx.SyncByteStream, httpx.AsyncByteStream), {})
 
 
-def wrap_send(send: Callable[..., Any]) -> Callable[..., Any]:
+def wrap_send(send: Callable[..., Any], patch_again: Callable[[], None]) -> Callable[..., Any]:
     def checked_send(client: Any, request: Any, **options: Any) -> Any:
         __tracebackhide__ = True
-        with _expecting(client, request, "HTTPTransport", "handle_request"):
+        with _expecting(client, request, "HTTPTransport", "handle_request", patch_again):
             return send(client, request, **options)
 
     return checked_send
 
 
-def wrap_send_async(send: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
+def wrap_send_async(send: Callable[..., Awaitable[Any]], patch_again: Callable[[], None]) -> Callable[..., Any]:
     async def checked_send(client: Any, request: Any, **options: Any) -> Any:
         __tracebackhide__ = True
-        with _expecting(client, request, "AsyncHTTPTransport", "handle_async_request"):
+        with _expecting(client, request, "AsyncHTTPTransport", "handle_async_request", patch_again):
             return await send(client, request, **options)
 
     return checked_send
 
 
 @contextmanager
-def _expecting(client: Any, request: Any, transport_class: str, method: str) -> Iterator[None]:
+def _expecting(
+    client: Any, request: Any, transport_class: str, method: str, patch_again: Callable[[], None]
+) -> Iterator[None]:
     """A request that was bound for the network has to reach the patch on the transport."""
+    interception, transport = active.current(), getattr(_package(request), transport_class)
+    if interception and not interception.online and _patched_by(transport, method).startswith(_RECORDERS):
+        patch_again()
     try:
         yield
     finally:
         if request not in _seen and active.current():
-            _notice_theft(client, request, getattr(_package(request), transport_class), method)
+            _notice_theft(client, request, transport, _patched_by(transport, method))
 
 
-def _notice_theft(client: Any, request: Any, network_transport: type, method: str) -> None:
-    patched_by = getattr(vars(network_transport)[method], "__globals__", {}).get("__name__", "")
+def _patched_by(transport: type, method: str) -> str:
+    return str(getattr(getattr(transport, method), "__globals__", {}).get("__name__", ""))
+
+
+def _notice_theft(client: Any, request: Any, network_transport: type, patched_by: str) -> None:
     # A mock or an in-process app is the user's own choice, and a hook or an auth flow may have raised.
     if patched_by == __name__ or not isinstance(client._transport_for_url(request.url), network_transport):
         return
-    is_recorder = patched_by.startswith(("vcr.", "cassetter."))
     head = Request(request.method, str(request.url), _headers(request))
     session = active.handling(head)
-    if session and (is_recorder or sys.exc_info()[1] is None) and session.scope.reach(head) is not Reach.foreign:
+    was_taken = patched_by.startswith(_RECORDERS) or sys.exc_info()[1] is None
+    if session and was_taken and session.scope.reach(head) is not Reach.foreign:
         session.note_failure(OTHER_RECORDER.format(head.host))

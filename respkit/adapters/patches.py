@@ -12,7 +12,7 @@ from typing import Any
 
 import wrapt
 
-from respkit.adapters import buffered, children, httpx_transports, sockets, tls
+from respkit.adapters import buffered, children, httpx_transports, recorders, sockets, tls
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Target:
     wrap: Callable[[Any], Any]
     stays_on_top: bool = False
     """Another recorder may patch over it, and then it is wrapped again."""
+    is_optional: bool = False
+    """Older versions lack it. A test that would need it is reported as not adopted."""
 
 
 _HTTPX = [
@@ -31,8 +33,8 @@ _HTTPX = [
     Target("", "create_ssl_context", tls.wrap),
 ]
 _HTTPX_CLIENTS = [
-    Target("Client", "send", httpx_transports.wrap_send),
-    Target("AsyncClient", "send", httpx_transports.wrap_send_async),
+    Target("Client", "send", lambda send: httpx_transports.wrap_send(send, install)),
+    Target("AsyncClient", "send", lambda send: httpx_transports.wrap_send_async(send, install)),
 ]
 _AIOHTTP_TRANSPORT = Target("AiohttpTransport", "handle_async_request", httpx_transports.wrap_async)
 _WEBSOCKETS = [Target("", "parse_uri", sockets.wrap_websocket)]
@@ -51,6 +53,15 @@ _TARGETS: dict[str, list[Target]] = {
     "urllib.request": [Target("OpenerDirector", "open", buffered.wrap_urllib)],
     "urllib3.connectionpool": [Target("HTTPConnectionPool", "urlopen", buffered.wrap_urllib3)],
     "aiohttp.client": [Target("ClientSession", "_request", buffered.wrap_aiohttp)],
+    "vcr.cassette": [
+        Target("Cassette", "_load", recorders.wrap_load),
+        Target("Cassette", "can_play_response_for", recorders.wrap_vcr_can_play),
+        Target("Cassette", "play_response", recorders.wrap_vcr_play),
+    ],
+    "cassetter.cassette": [
+        Target("Cassette", "load", recorders.wrap_load),
+        Target("Cassette", "match", recorders.wrap_cassetter_play, is_optional=True),
+    ],
     "socket": [
         Target("socket", "connect", sockets.wrap_connect),
         Target("socket", "connect_ex", sockets.wrap_connect),
@@ -114,5 +125,5 @@ def _patch(module: ModuleType) -> None:
             if hasattr(owner, target.name):
                 _patches.append(_Patch(owner, target, [], []))
                 _patches[-1].apply()
-            else:
+            elif not target.is_optional:
                 _missing.append(".".join(filter(None, [module.__name__, target.owner, target.name])))

@@ -7,12 +7,25 @@ each transport that does connect gets a context of its own, built as httpx would
 import os
 import ssl
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
-import wrapt
-
 from respkit.adapters import active
+
+
+class _LazyContext:
+    def __init__(self, create: Callable[[], ssl.SSLContext]) -> None:
+        vars(self)["_context"] = cache(create)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return ssl.SSLContext
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self)["_context"](), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(vars(self)["_context"](), name, value)
 
 
 def wrap(create: Callable[..., ssl.SSLContext]) -> Callable[..., Any]:
@@ -23,9 +36,7 @@ def wrap(create: Callable[..., ssl.SSLContext]) -> Callable[..., Any]:
         # The environment is read now, as httpx would, in case the test changes it later.
         file, folder = (os.environ.get(name) if trust_env else None for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"))
         if file or folder:
-            return wrapt.LazyObjectProxy(
-                partial(ssl.create_default_context, cafile=file, capath=None if file else folder)
-            )
-        return wrapt.LazyObjectProxy(partial(create, verify=True, trust_env=False))
+            return _LazyContext(partial(ssl.create_default_context, cafile=file, capath=None if file else folder))
+        return _LazyContext(partial(create, verify=True, trust_env=False))
 
     return create_ssl_context

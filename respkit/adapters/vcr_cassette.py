@@ -1,78 +1,108 @@
-"""What vcrpy's patches take for a cassette. It hands each request to the session."""
+"""Hands the session each request that vcrpy's patches catch, whether we or the user's suite put them in place."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
-from contextvars import ContextVar
 from itertools import chain
-from typing import Any
+from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 import vcr.cassette
 import vcr.patch
 
 from respkit.adapters import active, sending
+from respkit.adapters.httpx_transports import OTHER_RECORDER
 from respkit.cassette import vcrpy
-from respkit.session import Session
+from respkit.session import Reach, Session
 from respkit.traffic import Request
 from respkit.wire import Abilities, Break, Player, Recorder
 
 _ABILITIES = Abilities(streams=False)
 _ERRORS = {Break.refuse: ConnectionRefusedError, Break.drop: ConnectionResetError, Break.stall: TimeoutError}
-_recorder: ContextVar[Recorder | None] = ContextVar("respkit_recorder", default=None)
+_sent: WeakKeyDictionary[Any, tuple[Session, Player | Recorder] | None] = WeakKeyDictionary()
+"""vcrpy may ask about one request several times."""
 
 
-def _parts(request: Any) -> tuple[str, str, dict[str, str], bytes]:
+def parts_of(request: Any) -> tuple[str, str, dict[str, str], bytes]:
     return request.method.upper(), request.uri, vcrpy.read_headers(request.headers), vcrpy.read_body(request.body)
 
 
+def _head(request: Any) -> Request:
+    method, url, headers, body = parts_of(request)
+    # A body that is still compressed tells nothing here. It is read when the request is sent.
+    plain = {name: value for name, value in headers.items() if name != "content-encoding"}
+    return Request.from_wire(method, url, plain, body)
+
+
+def _send(request: Any) -> bool:
+    """True if the session has the answer."""
+    __tracebackhide__ = True
+    if request not in _sent:
+        _sent[request] = sending.send(*parts_of(request), _ABILITIES)
+    return has_answer(request)
+
+
+def has_answer(request: Any) -> bool:
+    taken = _sent.get(request)
+    return taken is not None and isinstance(taken[1], Player)
+
+
+def answer(request: Any) -> Any:
+    """A body goes over in one piece, so one that breaks can only break at the start."""
+    session, player = cast(tuple[Session, Player], _sent[request])
+    actions = list(chain(player.before_head(), player.body()))
+    broken = next((action for action in actions if isinstance(action, Break) and action in _ERRORS), None)
+    if broken is Break.stall and not active.has_timeout.get():
+        session.setup.stalls.met()
+    if broken:
+        raise _ERRORS[broken]("as recorded")
+    return vcrpy.write_response(player.response, player.response.body)
+
+
+def take_over(request: Any) -> bool:
+    """For a cassette of the user's. It keeps the hosts that are not ours."""
+    __tracebackhide__ = True
+    head, interception = _head(request), active.current()
+    if not interception or not interception.session.handles(head):
+        return False
+    if interception.session.scope.reach(head) is Reach.foreign:
+        return False
+    if interception.online:
+        interception.session.refuse(OTHER_RECORDER.format(head.host))
+    return _send(request)
+
+
 class _Cassette(vcr.cassette.Cassette):  # type: ignore[misc]
-    write_protected = False
-    has_timeout: Callable[[], bool]
+    @property
+    def write_protected(self) -> bool:
+        """Otherwise vcrpy connects before it has seen the request."""
+        interception = active.current()
+        return bool(interception and not interception.online)
 
     def filter_request(self, request: Any) -> Any:
-        method, url, headers, body = _parts(request)
-        # A body that is still compressed tells nothing here. It is read when the request is sent.
-        plain = {name: value for name, value in headers.items() if name != "content-encoding"}
-        return request if active.handling(Request.from_wire(method, url, plain, body)) else None
+        return request if active.handling(_head(request)) else None
 
     def can_play_response_for(self, request: Any) -> bool:
-        interception = active.current()
-        return bool(interception and not interception.online and self.filter_request(request))
+        if _send(request):
+            return True
+        if _sent[request]:
+            # The libraries differ in whether vcrpy sees a body before or after it is decompressed.
+            request.headers["accept-encoding"] = "identity"
+        return False
 
-    def _try_play_response(self, request: Any) -> Any:
-        _recorder.set(None)
-        taken = sending.send(*_parts(request), _ABILITIES)
-        if taken is None:
-            return None
-        session, transfer = taken
-        if isinstance(transfer, Player):
-            return self._play(session, transfer)
-        # The libraries differ in whether vcrpy sees a body before or after it is decompressed.
-        request.headers["accept-encoding"] = "identity"
-        _recorder.set(transfer)
-        return None
-
-    def _play(self, session: Session, player: Player) -> Any:
-        """A body goes over in one piece, so one that breaks can only break at the start."""
-        actions = list(chain(player.before_head(), player.body()))
-        broken = next((action for action in actions if isinstance(action, Break) and action in _ERRORS), None)
-        if broken is Break.stall and not self.has_timeout():
-            session.setup.stalls.met()
-        if broken:
-            raise _ERRORS[broken]("as recorded")
-        return vcrpy.write_response(player.response, player.response.body)
+    def play_response(self, request: Any) -> Any:
+        return answer(request)
 
     def append(self, request: Any, response: Any) -> None:
-        if recorder := _recorder.get():
+        if (taken := _sent.get(request)) and isinstance(recorder := taken[1], Recorder):
             recorder.head(response["status"]["code"], vcrpy.read_headers(response["headers"]))
             list(recorder.tee([response["body"].get("string") or b""]))
 
     _append_filtered_request = append
 
 
-def patch(has_timeout: Callable[[], bool]) -> ExitStack:
-    cassette = _Cassette("respkit", skip_patchers=("httpx", "httpx2", "boto3", "httplib2", "tornado"))
-    cassette.has_timeout = has_timeout
+def patch() -> ExitStack:
+    builder = vcr.patch.CassettePatcherBuilder(_Cassette("respkit"))
     with ExitStack() as stack:
-        for patcher in vcr.patch.CassettePatcherBuilder(cassette).build():
+        # vcrpy's patches for httpx would flatten a stream.
+        for patcher in chain(builder._httplib(), builder._requests(), builder._urllib3(), builder._aiohttp()):
             stack.enter_context(patcher)
         return stack.pop_all()

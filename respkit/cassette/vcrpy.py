@@ -90,6 +90,13 @@ def decode(data: bytes) -> list[Exchange]:
     return exchanges
 
 
+def read_exchange(request: tuple[str, str, dict[str, str], bytes], response: Json) -> Exchange:
+    """From a request's method, URL, headers and body, and a response as a recorder holds it. Raises ValueError."""
+    fields = {name: response[name] for name in _Response.__struct_fields__ if name in response}
+    fields["headers"] = read_headers(response.get("headers"))
+    return Exchange(Request.from_wire(*request), _response(msgspec.convert(fields, _Response), MAX_BYTES))
+
+
 def _check_limits(data: bytes) -> None:
     """The loader recurses in C, and aliases can multiply a value without end."""
     anchors: dict[str | None, tuple[int, int]] = {}

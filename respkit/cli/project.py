@@ -4,7 +4,6 @@ import configparser
 import importlib
 import runpy
 import sys
-import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import click
 from respkit import catalogue
 from respkit.checks.rulebook import Rulebook, parse_levels
 from respkit.cli.output import BadInput
+from respkit.portable import tomllib
 from respkit.protocol.values import as_dict
 from respkit.review.mask import Mask
 

@@ -62,9 +62,6 @@ def convert(source: Path, target: Path | None, to: str | None, force: bool, as_j
 
     Without TARGET, each new file goes beside its source.
     """
-    from rich.console import Console
-    from rich.progress import track
-
     suffix = ".yaml" if to == "vcrpy" or (not to and target and target.suffix in YAML) else ".json"
     files = [file for _, file in walk([source])]
     sources = {file.resolve() for file in files}
@@ -73,8 +70,7 @@ def convert(source: Path, target: Path | None, to: str | None, force: bool, as_j
         sources = {file.resolve() for file in files}
     written: dict[str, str] = {}
     errors = []
-    console = Console(stderr=True)
-    for file in track(files, "Converting", console=console, transient=True, disable=not console.is_terminal):
+    for file in files:
         new = _destination(source, file, target, suffix)
         try:
             cassette = Cassette.load(file)
@@ -86,7 +82,7 @@ def convert(source: Path, target: Path | None, to: str | None, force: bool, as_j
                 errors.append(str(error))
             continue
         written[str(file)] = str(new)
-        if not as_json and not console.is_terminal:
+        if not as_json:
             say(f"{file} -> {new}")
     if as_json:
         say_json({"written": written, "errors": errors})

@@ -1,7 +1,6 @@
 """`respkit serve` and `respkit fuzz`. Each imports its machinery only when it runs."""
 
 import os
-import shlex
 import shutil
 import signal
 import sys
@@ -18,6 +17,7 @@ from respkit.cassette import Cassette
 from respkit.cassette.locks import claimed
 from respkit.cli import project
 from respkit.cli.output import BadInput, a_file, base_url, existing, json_option, say, say_json
+from respkit.portable import command_line
 
 if TYPE_CHECKING:
     from respkit.fuzz.results import FuzzResult
@@ -169,7 +169,7 @@ def _rerun(cassette: Path, command: list[str], stall: float | None, case: str) -
     flags = [f"--case={case}", *(f"--load={name}" for name in project.loaded())]
     if stall:
         flags.append(f"--stall={stall}")
-    return shlex.join(["respkit", "fuzz", str(cassette), *flags, "--", *command])
+    return command_line(["respkit", "fuzz", str(cassette), *flags, "--", *command])
 
 
 def _show_progress(result: "FuzzResult") -> None:

@@ -1,5 +1,6 @@
 """The ways to run a test: each is a session over one composition of sources, and what to do with its trace."""
 
+from respkit.modes.adopted import Adopted, StandIn
 from respkit.modes.choosing import open_mode
 from respkit.modes.live import Drift, Live
 from respkit.modes.mode import Broken, Lenient, Mode
@@ -9,6 +10,7 @@ from respkit.modes.settings import Files, Settings
 from respkit.modes.view import SessionView
 
 __all__ = [
+    "Adopted",
     "Broken",
     "Drift",
     "Files",
@@ -20,5 +22,6 @@ __all__ = [
     "SessionView",
     "Settings",
     "Sharing",
+    "StandIn",
     "open_mode",
 ]

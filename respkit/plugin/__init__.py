@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pytest
 
-from respkit.plugin.options import MARKERS, add_options, base_url, goes_online, is_fuzzing, is_live, is_marked
+from respkit.plugin.options import (
+    MARKERS,
+    add_options,
+    base_url,
+    goes_online,
+    is_adopting,
+    is_fuzzing,
+    is_live,
+    is_marked,
+)
 
 if TYPE_CHECKING:
     from respkit.modes import Mode, SessionView
@@ -59,7 +68,9 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     # Other hooks may deselect tests, and may add our markers.
     collected = list(items)
     result = yield
-    ours = [item for item in dict.fromkeys(collected + items) if is_marked(item) or is_live(item)]
+    ours = [
+        item for item in dict.fromkeys(collected + items) if is_adopting(config) or is_marked(item) or is_live(item)
+    ]
     if ours or config.option.respkit_prune:
         from respkit.plugin.runner import Runner
 

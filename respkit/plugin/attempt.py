@@ -9,7 +9,7 @@ import pytest
 
 from respkit.approval.saving import Saved
 from respkit.cassette import CassetteError
-from respkit.modes import Drift, Mode, Settings
+from respkit.modes import Adopted, Drift, Mode, Settings
 from respkit.report import TestResult
 from respkit.session import ReplayError
 from respkit.session.errors import OUR_FAULT
@@ -20,6 +20,10 @@ class Purpose:
 
     is_reported = True
     is_judged = True
+    stands_in_for: Adopted | None = None
+    """The run of an adopted test whose answers respkit is to play."""
+    if_adopted = ""
+    """A note for the summary."""
 
     def adapt(self, settings: Settings) -> Settings:
         return settings
@@ -49,7 +53,7 @@ class Attempt:
 
 def note_mode(result: TestResult, mode: Mode) -> None:
     trace = mode.session.trace
-    result.requests += sum(not step.missed for step in trace)
+    result.requests += len(mode.checked) if isinstance(mode, Adopted) else sum(not step.missed for step in trace)
     warnings = {f.rule: f for step in reversed(trace) for f in step.checked.findings if f.severity == "warning"}
     for finding in warnings.values():
         if all(finding.rule != earlier.rule for earlier in result.warnings):

@@ -9,8 +9,8 @@ import pytest
 
 from respkit.cassette import Cassette
 from respkit.cassette.files import snapshot_path
-from respkit.modes import Files, Mode, Record, Replay
-from respkit.plugin import paths
+from respkit.modes import Adopted, Files, Mode, Record, Replay
+from respkit.plugin import adopt, paths
 from respkit.plugin.attempt import failing_plainly, note_mode, note_saved
 from respkit.plugin.opening import Opener
 from respkit.report import TestResult
@@ -47,6 +47,8 @@ class WideFixtures:
                 if mode.session.trace or mode.recorded.exchanges or isinstance(mode, Record):
                     with failing_plainly():
                         self._judge_set_up(mode, result)
+                if isinstance(mode, Adopted):
+                    teardown.callback(self._note_adopted, item, fixture, mode, result)
             except BaseException:
                 note_saved(result, mode.finish(keep=False))
                 self.results.append(result)
@@ -68,6 +70,13 @@ class WideFixtures:
         settings = test_mode.settings
         fallbacks = Elsewhere(older, settings.mask), Closest(test_mode.recorded, settings.mask)
         return _Inherited(Files(files.cassette), settings, None, fallbacks)
+
+    def _note_adopted(
+        self, item: pytest.Item, fixture: pytest.FixtureDef[Any], run: Adopted, result: TestResult
+    ) -> None:
+        if run.checked:
+            with failing_plainly():
+                adopt.note_fixture(item, fixture.func, run, result, passed=not run.failure)
 
     def _judge_set_up(self, mode: Mode, result: TestResult) -> None:
         mode.verify(whole=False)

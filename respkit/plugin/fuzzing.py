@@ -21,12 +21,14 @@ from respkit.fuzz.verdicts import Policy
 from respkit.fuzz.watching.codebase import Codebase
 from respkit.fuzz.watching.tools import code_of
 from respkit.fuzz.watching.waits import Watchdog
+from respkit.modes import Adopted
 from respkit.plugin import isolation
+from respkit.plugin.adopt import keeps_its_recorder, may_open_cassette
 from respkit.plugin.attempt import Purpose, our_fault
 from respkit.plugin.marks import Marks, command, is_generated
-from respkit.plugin.options import is_adopted
+from respkit.plugin.options import is_adopting
 from respkit.plugin.runner import Runner
-from respkit.plugin.trials import AfterFuzzing, Case, Failing, FirstRun, TestExecutor
+from respkit.plugin.trials import AfterFuzzing, Case, Failing, FirstRun, TestExecutor, Unforeseen
 from respkit.protocol.values import counted
 from respkit.report import TestResult, terminal
 
@@ -72,6 +74,9 @@ class Fuzzer:
         timeout = self._timeouts.pop(item, None)
         if item not in self._runner.ours or self._runner.opener.goes_live(item):
             return
+        if keeps_its_recorder(item) and not may_open_cassette(item):
+            self._runner.prepare(item, Unforeseen())
+            return
         if timeout:
             self._config.hook.pytest_timeout_cancel_timer(item=item)
         result = TestResult(item.nodeid)
@@ -105,15 +110,27 @@ class Fuzzer:
         first = executor.attempt(FirstRun())
         if first.mode is None or isinstance(first.error, pytest.skip.Exception):
             return Purpose()
+        if isinstance(first.mode, Adopted) and first.error and not first.mode.checked:
+            return Purpose()
         if first.error:
             return _not_fuzzed(result, f"it fails as recorded, with {type(first.error).__name__}")
+        if isinstance(first.mode, Adopted):
+            if first.mode.may_record or not first.mode.checked:
+                if first.mode.checked:
+                    result.notes.append("not fuzzed: its cassette is open for recording")
+                return AfterFuzzing()
+            executor.adopted = first.mode
+            first = executor.attempt(FirstRun())
+            if first.error or first.mode is None:
+                result.notes.append("not fuzzed: it passes once, but not when respkit plays it the same answers again")
+                return AfterFuzzing(left_state=True)
         course = Course.of(first.mode.session.trace, first.mode.settings.mask, options.catalogue.quirks)
         if not course.originals:
             result.notes.append("not fuzzed: respkit plays it no response that succeeds")
             return AfterFuzzing()
         codebase = Codebase(self._config.rootpath, getattr(inspect.unwrap(item.function), "__code__", None))
         bench = Bench(executor, course, codebase, policy, marks.deadline)
-        flags = ["--respkit-adopt"] if is_adopted(item) else []
+        flags = ["--respkit-adopt"] if executor.adopted and is_adopting(self._config) else []
         search = Search(
             item.nodeid, bench, options, lambda case: command(item, *flags, f"--respkit-case={case}"), known
         )
@@ -129,13 +146,19 @@ class Fuzzer:
         result.notes += _notes(search.result, set(known) - set(self._config.getini("respkit_known")))
         bugs = search.result.new_bugs
         if options.case and not search.result.skipped:
-            return Case(bench.rig(options.case), terminal.bug_entry(bugs[0]) if bugs else None)
+            return Case(bench.rig(options.case), terminal.bug_entry(bugs[0]) if bugs else None, executor.adopted)
         problem = terminal.fuzz_failure(search.result) if bugs else None
         return AfterFuzzing(problem, left_state=search.result.left_state)
 
     def _why_not(self, item: pytest.Item, marks: Marks) -> str | None:
-        record = self._config.option.respkit_record
-        if record == "all" or (record == "once" and not os.path.lexists(marks.files(item).cassette)):
+        option = self._config.option
+        if keeps_its_recorder(item):
+            modes = {getattr(option, name, None) for name in ("record_mode", "vcr_record")}
+            is_recorded = bool(modes & {"all", "rewrite"})
+        else:
+            is_missing = not os.path.lexists(marks.files(item).cassette)
+            is_recorded = option.respkit_record == "all" or (option.respkit_record == "once" and is_missing)
+        if is_recorded:
             return "it is being recorded"
         return "it is a Hypothesis test" if is_generated(item) else None
 

@@ -15,8 +15,7 @@ _WANTS_KEY = re.compile(r"api.?key|credentials", re.I)
 
 def with_dummy_keys(module: pytest.Module, failed: pytest.CollectReport) -> pytest.CollectReport:
     """Import it again. A dummy that was there from the start would fool `skipif`, dotenv and a choice of provider."""
-    source = module.path.read_bytes()
-    if not (_OURS.search(source) or (module.config.option.respkit_adopt and b"mark.vcr" in source)):
+    if not _OURS.search(module.path.read_bytes()):
         return failed
     for names in ([KEY_VARIABLE["openai"]], KEY_VARIABLE.values()):
         if failed.failed and _WANTS_KEY.search(failed.longreprtext):

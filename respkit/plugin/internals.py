@@ -39,12 +39,6 @@ def subtests_uncounted(config: pytest.Config) -> Iterator[None]:
         counts.update(before)
 
 
-def fixture_value(item: pytest.Item, name: str) -> Any:
-    """None unless it is set up. `funcargs` lacks those that another fixture asked for as it ran."""
-    definition = item._request._fixture_defs.get(name) if isinstance(item, pytest.Function) else None
-    return definition.cached_result[0] if definition and definition.cached_result else None
-
-
 def fixtures_behind(item: pytest.Item, fixture: pytest.FixtureDef[Any]) -> set[str]:
     """Its own name, and those of all the fixtures that it needs."""
     definitions = item._fixtureinfo.name2fixturedefs if isinstance(item, pytest.Function) else {}
@@ -54,3 +48,7 @@ def fixtures_behind(item: pytest.Item, fixture: pytest.FixtureDef[Any]) -> set[s
             names.add(name)
             waiting += [needed for each in definitions.get(name, ()) for needed in each.argnames]
     return names
+
+
+def fixture_functions(item: pytest.Function) -> list[Any]:
+    return [definitions[-1].func for definitions in item._fixtureinfo.name2fixturedefs.values()]

@@ -1,7 +1,5 @@
 """What a test's markers, the ini file and the command line come to."""
 
-import os
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cache, partial
@@ -14,6 +12,7 @@ from respkit.cassette.files import snapshot_path
 from respkit.checks.rulebook import parse_levels
 from respkit.modes import Files, Settings
 from respkit.plugin import paths
+from respkit.portable import command_line, relative_path
 from respkit.protocol.values import listed, unknown_name
 from respkit.review.mask import Mask
 from respkit.sources import Remedy
@@ -98,8 +97,8 @@ def is_generated(item: pytest.Item) -> bool:
 
 
 def command(item: pytest.Item, *flags: str) -> str:
-    file = os.path.relpath(item.path, item.config.invocation_params.dir)
-    return shlex.join(["pytest", f"{file}::{item.nodeid.partition('::')[2]}", *flags])
+    file = relative_path(item.path, item.config.invocation_params.dir)
+    return command_line(["pytest", f"{file}::{item.nodeid.partition('::')[2]}", *flags])
 
 
 def _hint(item: pytest.Item, remedy: Remedy) -> str:

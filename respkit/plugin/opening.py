@@ -8,12 +8,14 @@ from dataclasses import dataclass
 import pytest
 
 from respkit import catalogue
-from respkit.adapters import Interception, intercepting
+from respkit.adapters import Interception, intercepting, patches
+from respkit.adapters.recorders import looking_on
 from respkit.cassette import CassetteError
-from respkit.modes import Broken, Drift, Files, Live, Mode, Settings, open_mode
+from respkit.modes import Adopted, Broken, Drift, Files, Live, Mode, Settings, StandIn, open_mode
 from respkit.modes.choosing import load
+from respkit.plugin.adopt import keeps_its_recorder
 from respkit.plugin.marks import Marks
-from respkit.plugin.options import base_url, is_adopted, is_live
+from respkit.plugin.options import base_url, is_live
 from respkit.plugin.shared import Shared
 from respkit.session import ReplayError
 from respkit.traffic import Request
@@ -30,7 +32,7 @@ class Opener:
     """The one that `respkit_session` shows."""
 
     def goes_live(self, item: pytest.Item) -> bool:
-        return is_live(item) or (self.config.option.respkit_drift and not is_adopted(item))
+        return is_live(item) or (self.config.option.respkit_drift and not keeps_its_recorder(item))
 
     def open(
         self,
@@ -38,11 +40,16 @@ class Opener:
         claims: ExitStack,
         adapt: Callable[[Settings], Settings] = lambda settings: settings,
         files: Files | None = None,
+        stands_in_for: Adopted | None = None,
     ) -> Mode:
         try:
             marks = Marks.of(item)
             files = files or marks.files(item)
             settings = adapt(marks.settings(item, files, self.shared.budget))
+            if stands_in_for:
+                return StandIn(stands_in_for, settings)
+            if keeps_its_recorder(item):
+                return Adopted(files, settings)
             if is_live(item):
                 return Live(settings)
             if self.goes_live(item):
@@ -54,7 +61,11 @@ class Opener:
     @contextmanager
     def intercepting(self, mode: Mode, on_late: Callable[[Request], None] | None = None) -> Iterator[None]:
         with ExitStack() as stack:
-            stack.enter_context(intercepting(Interception(mode.session, mode.online, on_late=on_late)))
+            if isinstance(mode, Adopted | StandIn):
+                patches.install()
+                stack.enter_context(looking_on(mode))
+            if not isinstance(mode, Adopted):
+                stack.enter_context(intercepting(Interception(mode.session, mode.online, on_late=on_late)))
             if mode.online and (url := base_url(self.config)) and url != os.environ.get("OPENAI_BASE_URL"):
                 stack.enter_context(pytest.MonkeyPatch.context()).setenv("OPENAI_BASE_URL", url)
             stack.callback(setattr, self, "current", self.current)

@@ -30,11 +30,8 @@ def add_options(parser: pytest.Parser) -> None:
         help="once: record missing cassettes. all: record each.",
     )
     add("--respkit-prune", action="store_true", help="delete cassettes that no test uses, after a full run")
-    add(
-        "--respkit-adopt",
-        action="store_true",
-        help="check and fuzz tests marked `vcr`, from their own cassettes",
-    )
+    add("--respkit-adopt", action="store_true", help="also check and fuzz the tests that use vcrpy or cassetter")
+    add("--respkit-migrate", action="store_true", help="write a cassette and a snapshot for each adopted test")
     add("--respkit-fuzz", action="store_true", help="run each marked test against quirks and faults")
     add("--respkit-profile", metavar="NAMES", help="whose quirks: default, all, or hosts such as vllm,copilot")
     add("--respkit-quirks", metavar="NAMES", help="only these quirks, separated by commas")
@@ -79,14 +76,17 @@ def is_live(item: pytest.Item) -> bool:
     return item.get_closest_marker("respkit_live") is not None
 
 
-def is_adopted(item: pytest.Item) -> bool:
-    return bool(item.config.option.respkit_adopt) and item.get_closest_marker("vcr") is not None
+def is_adopting(config: pytest.Config) -> bool:
+    return bool(config.option.respkit_adopt or config.option.respkit_migrate)
+
+
+def uses_our_fixtures(item: pytest.Item) -> bool:
+    fixtures = getattr(item, "fixturenames", ())
+    return "respkit_session" in fixtures or "respkit_server" in fixtures
 
 
 def is_marked(item: pytest.Item) -> bool:
-    fixtures = getattr(item, "fixturenames", ())
-    uses_fixture = "respkit_session" in fixtures or "respkit_server" in fixtures
-    return uses_fixture or item.get_closest_marker("respkit") is not None or is_adopted(item)
+    return uses_our_fixtures(item) or item.get_closest_marker("respkit") is not None
 
 
 def is_fuzzing(config: pytest.Config) -> bool:

@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from respkit.modes import Mode
+from respkit.modes import Adopted, Mode
 from respkit.plugin.attempt import our_fault
 from respkit.report import TestResult
 
@@ -22,6 +22,8 @@ def attached(report: pytest.TestReport) -> list[TestResult]:
 
 
 def amend(report: pytest.TestReport, mode: Mode) -> None:
+    if isinstance(mode, Adopted) and not mode.checked:
+        return
     try:
         _see_through_xfail(report, mode)
         _scrub(report, mode)

@@ -9,19 +9,18 @@ from typing import Any
 import pytest
 
 from respkit.adapters import children, patches
-from respkit.adapters.intercepting import dummy_keys
 from respkit.approval.outages import outages
 from respkit.cassette import CassetteError
-from respkit.modes import Drift, Live, Mode, Record, Replay
-from respkit.plugin import reports
-from respkit.plugin.adopt import NotAdopted, adopt
+from respkit.modes import Adopted, Drift, Live, Mode, Record, Replay
+from respkit.plugin import adopt, reports
 from respkit.plugin.attempt import Attempt, Purpose, failing_plainly, note_mode, note_saved
 from respkit.plugin.fixtures import WideFixtures
 from respkit.plugin.generated import each_example
 from respkit.plugin.marks import is_generated
-from respkit.plugin.opening import Opener, broken
-from respkit.plugin.options import base_url, is_adopted
+from respkit.plugin.opening import Opener
+from respkit.plugin.options import base_url
 from respkit.plugin.summary import Summary
+from respkit.portable import add_note
 from respkit.protocol.models import KEY_VARIABLE
 from respkit.report import TestResult
 from respkit.session import ReplayError
@@ -52,26 +51,12 @@ class Runner:
         if item not in self.ours:
             return (yield)
         attempt = self._attempts.get(item) or self.prepare(item, Purpose())
-        if is_adopted(item):
-            patches.install()
-            attempt.patches.enter_context(dummy_keys([KEY_VARIABLE["openai"]]))
-            result = yield
-            # Their fixture has opened its cassette by now, and our patches go over theirs.
-            with failing_plainly():
-                self._adopt(item, attempt)
-            return result
+        purpose = attempt.purpose
         with failing_plainly():
-            self._enter(attempt, self.opener.open(item, attempt.claims, attempt.purpose.adapt))
-        with attempt.purpose.during("setup"):
+            mode = self.opener.open(item, attempt.claims, purpose.adapt, stands_in_for=purpose.stands_in_for)
+            self._enter(attempt, mode)
+        with purpose.during("setup"):
             return (yield)
-
-    def _adopt(self, item: pytest.Item, attempt: Attempt) -> None:
-        try:
-            self._enter(attempt, adopt(item, attempt.purpose.adapt))
-        except NotAdopted as reason:
-            attempt.result.notes.append(f"not adopted: {reason}")
-        except ValueError as error:
-            self._enter(attempt, broken(error))
 
     def _enter(self, attempt: Attempt, mode: Mode) -> None:
         attempt.mode = mode
@@ -87,7 +72,7 @@ class Runner:
         is_ours_or_pytests = getattr(fixturedef.func, "__module__", "").startswith(("_pytest.", "respkit."))
         if fixturedef.scope != "function" and not is_ours_or_pytests:
             for item, attempt in self._attempts.items():
-                if isinstance(attempt.mode, Record | Replay | Drift):
+                if isinstance(attempt.mode, Record | Replay | Drift | Adopted):
                     return (yield from self._fixtures.set_up(item, attempt.mode, fixturedef, request))
         return (yield)
 
@@ -128,17 +113,14 @@ class Runner:
         if attempt is None:
             return (yield)
         mode = attempt.mode
-        if mode and is_adopted(item):
-            # Before their fixture takes its own patches off.
-            attempt.patches.close()
-        elif mode:
+        if mode:
             mode.session.begin_teardown()
         with attempt.claims:
             try:
                 with attempt.patches, attempt.purpose.during("teardown"):
                     result = yield
             except BaseException:
-                self._finish(attempt, keep=False)
+                self._finish(item, attempt, keep=False)
                 raise
             if mode and attempt.purpose.is_reported:
                 with failing_plainly():
@@ -161,13 +143,18 @@ class Runner:
             keep = False
             raise
         finally:
-            self._finish(attempt, keep=keep)
+            self._finish(item, attempt, keep=keep)
 
-    def _finish(self, attempt: Attempt, *, keep: bool) -> None:
+    def _finish(self, item: pytest.Item, attempt: Attempt, *, keep: bool) -> None:
         mode = attempt.mode
         if mode is None or not attempt.purpose.is_reported:
             return
         note_mode(attempt.result, mode)
+        attempt.result.is_test = attempt.report is not None
+        if isinstance(mode, Adopted):
+            adopt.note_test(item, mode, attempt.result, ran=attempt.report is not None, passed=keep)
+            if mode.checked and attempt.purpose.if_adopted:
+                attempt.result.notes.append(attempt.purpose.if_adopted)
         saved = mode.finish(keep=keep)
         note_saved(attempt.result, saved)
         if saved.cassette and isinstance(mode, Record):
@@ -197,17 +184,16 @@ class Runner:
         results = self._other_results[:]
         del self._other_results[: len(results)]
         if attempt:
-            attempt.result.is_test = attempt.report is not None
             results.append(attempt.result)
         return results
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
         """After Ctrl-C, the test that was running has had no teardown."""
-        for attempt in self._attempts.values():
+        for item, attempt in self._attempts.items():
             with attempt.claims:
                 attempt.patches.close()
-                self._finish(attempt, keep=False)
+                self._finish(item, attempt, keep=False)
             self._summary.run.tests += self._take_results(attempt)
 
 
@@ -224,7 +210,7 @@ def _judge(mode: Mode, error: BaseException | None, generated: bool) -> None:
         mode.verify(whole=False)
     elif error is not None:
         for note in mode.explain(error):
-            error.add_note(note)
+            add_note(error, note)
 
 
 def _why_not_live(config: pytest.Config) -> str | None:

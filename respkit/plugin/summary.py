@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from respkit.plugin import reports
-from respkit.plugin.options import base_url, is_fuzzing
+from respkit.plugin.options import base_url, is_adopting, is_fuzzing
 from respkit.plugin.shared import WORKER_KEY, Shared
 from respkit.plugin.unused import find_unused, is_full_run
 from respkit.report import RunResult, Spending, Unused, terminal
@@ -23,7 +23,12 @@ class Summary:
             raise pytest.UsageError(f"The base URL {url!r} needs to start with http:// or https://")
         self._config = config
         self.shared = Shared(config)
-        self.run = RunResult(fuzzing=is_fuzzing(config), pruning=config.option.respkit_prune)
+        self.run = RunResult(
+            fuzzing=is_fuzzing(config),
+            pruning=config.option.respkit_prune,
+            adopting=is_adopting(config),
+            migrating=config.option.respkit_migrate,
+        )
         self.all_items: list[pytest.Item] | None = None
         """None unless this process collected tests, and none was deselected."""
         self._from_workers: list[Unused | None] = []

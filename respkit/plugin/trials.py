@@ -12,10 +12,11 @@ from respkit.fuzz.trial import Ending, Outcome, Trial
 from respkit.fuzz.watching.observer import Observer
 from respkit.fuzz.watching.outcome import classify
 from respkit.fuzz.watching.waits import OutOfTime, Watchdog
-from respkit.modes import Settings
+from respkit.modes import Adopted, Settings
 from respkit.plugin import internals
 from respkit.plugin.attempt import Attempt, Purpose
 from respkit.plugin.runner import Runner
+from respkit.portable import add_note
 
 
 class FirstRun(Purpose):
@@ -56,8 +57,9 @@ class Case(UnderPlan):
 
     is_reported = True
 
-    def __init__(self, rig: Rig, finding: str | None) -> None:
+    def __init__(self, rig: Rig, finding: str | None, stands_in_for: Adopted | None) -> None:
         super().__init__(rig, Watchdog())
+        self.stands_in_for = stands_in_for
         self._finding = finding
 
     @contextmanager
@@ -75,8 +77,14 @@ class Case(UnderPlan):
             return None
         if error is None:
             return self._finding
-        error.add_note(self._finding)
+        add_note(error, self._finding)
         return error
+
+
+class Unforeseen(Purpose):
+    """The ordinary run of a test whose source shows no cassette."""
+
+    if_adopted = "not fuzzed: neither it, nor its fixtures, nor a module that it imports names `use_cassette`"
 
 
 class Failing(Purpose):
@@ -108,8 +116,10 @@ class TestExecutor:
     item: pytest.Item
     runner: Runner
     watchdog: Watchdog
+    adopted: Adopted | None = None
 
     def attempt(self, purpose: Purpose) -> Attempt:
+        purpose.stands_in_for = self.adopted
         attempt = self.runner.prepare(self.item, purpose)
         internals.run_unreported(self.item)
         return attempt

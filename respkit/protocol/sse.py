@@ -5,7 +5,7 @@ from codecs import BOM_UTF8
 
 from respkit.protocol.values import Json, as_str, dumps, try_loads
 
-_BLANK_LINE = re.compile(rb"((?>\r\n|\r|\n){2})")
+_BLANK_LINE = re.compile(rb"((?:\r\n|\r(?!\n)|\n){2})")
 _FIELD = re.compile(rb"(?:\xef\xbb\xbf)?[\r\n]*(?:event:|data:|id:|retry:|:)")
 
 

@@ -1,6 +1,6 @@
 """What one response comes to."""
 
-from enum import StrEnum
+from enum import Enum
 from functools import partial
 from typing import Any
 
@@ -12,11 +12,14 @@ from respkit.protocol.values import Json, as_dict, as_str, dicts, try_loads
 PARTIAL = "__partial_json"
 
 
-class StopReason(StrEnum):
+class StopReason(str, Enum):
     stop = "stop"
     tool_use = "tool_use"
     length = "length"
     refusal = "refusal"
+
+    def __str__(self) -> str:
+        return self.value
 
 
 class Usage(Struct, frozen=True):

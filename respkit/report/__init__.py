@@ -1,5 +1,5 @@
-"""What a run came to: typed results, and their wording. Nothing parses the wording."""
+"""What a run came to, as typed results, and the ways to render them."""
 
-from respkit.report.results import RunResult, Spending, TestResult, Unused
+from respkit.report.results import Adoption, Edit, RunResult, Spending, TestResult, Unused
 
-__all__ = ["RunResult", "Spending", "TestResult", "Unused"]
+__all__ = ["Adoption", "Edit", "RunResult", "Spending", "TestResult", "Unused"]

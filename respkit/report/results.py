@@ -7,6 +7,23 @@ from respkit.checks import Finding
 from respkit.fuzz.results import FuzzResult
 
 
+@dataclass(frozen=True)
+class Edit:
+    what: str
+    where: str
+
+
+@dataclass
+class Adoption:
+    """Of a test that has a cassette of vcrpy's or cassetter's."""
+
+    not_adopted: str = ""
+    """The reason."""
+    not_migrated: str = ""
+    is_migrated: bool = False
+    edits: list[Edit] = field(default_factory=list)
+
+
 @dataclass
 class TestResult:
     __test__: ClassVar[bool] = False
@@ -21,6 +38,7 @@ class TestResult:
     warnings: list[Finding] = field(default_factory=list)
     drift: list[str] | None = None
     fuzz: FuzzResult | None = None
+    adoption: Adoption | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +65,8 @@ class RunResult:
     tests: list[TestResult] = field(default_factory=list)
     fuzzing: bool = False
     pruning: bool = False
+    adopting: bool = False
+    migrating: bool = False
     unused: Unused | None = None
     """None unless this was a full run that passed."""
     spending: Spending | None = None

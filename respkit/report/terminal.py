@@ -64,7 +64,7 @@ def program_summary(name: str, result: FuzzResult) -> Iterator[str]:
 
 
 def summary(run: RunResult) -> list[str]:
-    sections = (_checked, _files, _warnings, _fuzzing, _drift, _spending, _notes)
+    sections = (_checked, _adoption, _migration, _files, _warnings, _fuzzing, _drift, _spending, _notes)
     return [line for section in sections for line in section(run)]
 
 
@@ -74,8 +74,40 @@ def _checked(run: RunResult) -> Iterator[str]:
     line = f"respkit checked {counted(requests, 'request')} in {counted(len(tests), 'test')}"
     if silent := sum(not each.requests for each in tests):
         line += f", of which {silent:,} sent none"
-    if run.tests:
+    if tests or requests or run.adopting:
         yield line
+
+
+def _adoption(run: RunResult) -> Iterator[str]:
+    adoptions = [(each, each.adoption) for each in run.tests if each.adoption]
+    if adoptions or run.adopting:
+        adopted = [each for each, adoption in adoptions if not adoption.not_adopted]
+        tests, requests = sum(each.is_test for each in adopted), sum(each.requests for each in adopted)
+        yield f"Adopted {counted(tests, 'test')} of another recorder's, with {counted(requests, 'request')}"
+        yield from _reasons("not adopted", ((each.test, adoption.not_adopted) for each, adoption in adoptions))
+
+
+def _migration(run: RunResult) -> Iterator[str]:
+    if not run.migrating:
+        return
+    adoptions = [(each, each.adoption) for each in run.tests if each.adoption]
+    yield f"Migrated {counted(sum(each.is_test and adoption.is_migrated for each, adoption in adoptions), 'test')}"
+    yield from _reasons("not migrated", ((each.test, adoption.not_migrated) for each, adoption in adoptions))
+    places: dict[str, set[str]] = defaultdict(set)
+    for _, adoption in adoptions:
+        for edit in adoption.edits:
+            places[edit.what].add(edit.where)
+    for what, where in places.items():
+        yield f"Left to edit, {counted(len(where), 'place')}: {what}"
+        yield from (printable(f"  {each}") for each in sorted(where))
+
+
+def _reasons(heading: str, reasons: Iterable[tuple[str, str]]) -> Iterator[str]:
+    tests = defaultdict(list)
+    for test, reason in reasons:
+        if reason:
+            tests[reason].append(test)
+    yield from (printable(f"  {heading}: {reason} ({_first_of(names)})") for reason, names in tests.items())
 
 
 def _files(run: RunResult) -> Iterator[str]:
@@ -112,7 +144,7 @@ def _fuzzing(run: RunResult) -> Iterator[str]:
     fuzzed = {each.test: each.fuzz for each in run.tests if each.fuzz and each.fuzz.examples}
     if not fuzzed:
         if run.fuzzing:
-            yield "Nothing was fuzzed. That needs the respkit marker, or --respkit-adopt for tests marked vcr."
+            yield "Nothing was fuzzed. That needs the respkit marker, or --respkit-adopt for tests that use vcrpy."
         return
     hits: dict[object, dict[str, Bug]] = defaultdict(dict)
     for test, result in fuzzed.items():

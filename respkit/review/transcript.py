@@ -44,6 +44,11 @@ def transcript(exchanges: list[Exchange], mask: Mask | None = None, style: Style
     return "\n".join(_Writer(mask or Mask(), style).lines(_without_polls(exchanges))) + "\n"
 
 
+def last_request(exchanges: list[Exchange], mask: Mask) -> str:
+    """The last request by itself, with what the earlier responses issued named as in a snapshot."""
+    return "\n".join(_Writer(mask, SNAPSHOT).last_request(exchanges))
+
+
 def in_format_1(exchange: Exchange) -> bool:
     """Format 1 held the test's body's requests to any path that ends like a Responses route, and no others."""
     return bool(responses_suffix(exchange.request.parts.path)) and not exchange.teardown
@@ -114,10 +119,19 @@ class _Writer:
                 yield from ("", TEARDOWN)
             yield ""
             if exchange.request.route:
-                yield from self._responses_call(moment, body, pinned if exchange.request.creates else {})
+                yield from self._request(moment, body, pinned if exchange.request.creates else {})
+                yield from self._response(moment.number, exchange)
             else:
                 others += 1
                 yield from self._other_call(others, exchange, body, api_hosts)
+
+    def last_request(self, exchanges: list[Exchange]) -> Iterator[str]:
+        for count, moment in enumerate(walk(exchanges), 1):
+            if count < len(exchanges):
+                # Writing a response names what it issued.
+                list(self._response(moment.number, moment.exchange))
+            else:
+                yield from self._request(moment, self._mask.apply(moment.exchange.request.payload), {})
 
     def _usual_settings(self, exchanges: list[Exchange], bodies: list[Any]) -> dict[str, str]:
         pairs = zip(exchanges, bodies, strict=True)
@@ -126,7 +140,7 @@ class _Writer:
             return {}
         return {key: Counter(self._setting(key, body)[0] for body in creating).most_common(1)[0][0] for key in _PINNED}
 
-    def _responses_call(self, moment: Moment, body: Any, pinned: dict[str, str]) -> Iterator[str]:
+    def _request(self, moment: Moment, body: Any, pinned: dict[str, str]) -> Iterator[str]:
         number, request = moment.number, moment.exchange.request
         yield f"request {number}  {printable(request.method)} {self._target(request)}"
         yield from _indented(self._headers(request))
@@ -134,7 +148,6 @@ class _Writer:
             yield from _indented(self._settings_and_input(number, body, pinned, moment.ledger))
         elif request.body:
             yield from _indented(self._layout.lines("body", request.body.decode(errors="replace")))
-        yield from self._response(number, moment.exchange)
 
     def _other_call(self, number: int, exchange: Exchange, body: Any, api_hosts: set[str]) -> Iterator[str]:
         request, host = exchange.request, _host(exchange)

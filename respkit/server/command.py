@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ from respkit.fuzz.rig import Rig
 from respkit.fuzz.trial import Ending, Frame, Observation, Outcome, Trial, Wait
 from respkit.fuzz.watching.describing import Describer
 from respkit.modes import Mode, Settings
+from respkit.portable import is_windows
 from respkit.protocol.models import KEY_VARIABLE
 from respkit.server.app import Front
 from respkit.sources import DUMMY_KEY
@@ -22,7 +24,10 @@ _CRASH = re.compile(
     r"|NullPointerException.*|panicked at .*|panic: runtime error.*",
     re.M,
 )
-_LINE = re.compile(r'^\s+at (?:.*\()?(?:file://)?(/[^:)]+):(\d+)|^  File "(.+)", line (\d+)', re.M)
+_LINE = re.compile(
+    r'^\s+at (?:.*\()?(?:file://(?:/(?=\w:))?)?((?:/|\w:[/\\])[^:)]+):(\d+)|^  File "(.+)", line (\d+)', re.M
+)
+_LIBRARY = re.compile(r"node_modules|/lib/python|\\Lib\\")
 
 
 @dataclass(frozen=True)
@@ -46,17 +51,18 @@ class Program:
         self.front.use(mode)
         environment = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLE.values()}
         environment |= {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": DUMMY_KEY}
-        pipe = subprocess.PIPE
+        # On Windows, `npm` is `npm.cmd`, which only a shell would find.
+        command, pipe = [shutil.which(self.command[0]) or self.command[0], *self.command[1:]], subprocess.PIPE
         with subprocess.Popen(
-            self.command, env=environment, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
         ) as child:
             try:
-                output, errors = (each.decode(errors="replace") for each in child.communicate(timeout=self.timeout))
+                output, errors = child.communicate(timeout=self.timeout)
             except subprocess.TimeoutExpired:
                 return Ended(Outcome(Ending.stopped, f"it was still running after {self.timeout:g} seconds"))
             finally:
                 _kill(child)
-        return Ended(_outcome(child.returncode, errors), output)
+        return Ended(outcome_of(child.returncode, errors), _as_text(output))
 
     def execute(self, rig: Rig) -> Trial:
         mode = self.open_mode(rig.adapt(self.settings))
@@ -69,23 +75,28 @@ class Program:
         return rig.trial(mode.session, ended.outcome, Observation(describer.leaves) if rig.observes else None)
 
 
+def _as_text(printed: bytes) -> str:
+    return printed.decode(errors="replace").replace("\r\n", "\n")
+
+
 def _kill(child: subprocess.Popen[bytes]) -> None:
     """It may be a shell, with children of its own."""
-    with suppress(ProcessLookupError):
-        if hasattr(os, "killpg"):
+    if is_windows():
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(child.pid)], capture_output=True)
+    else:
+        with suppress(ProcessLookupError):
             os.killpg(child.pid, signal.SIGKILL)
-        else:
-            child.kill()
 
 
-def _outcome(status: int, errors: str) -> Outcome:
+def outcome_of(status: int, standard_error: bytes) -> Outcome:
     if status == 0:
         return Outcome()
+    errors = _as_text(standard_error)
     is_python = "Traceback" in errors
     crashes = _CRASH.findall(errors)
     told = re.findall(r"^[\w.]*Error\b.*", errors, re.M) or errors.strip().splitlines() or ["no message"]
     frames = [Frame(js or py, int(js_line or py_line), "") for js, js_line, py, py_line in _LINE.findall(errors)]
-    own = [frame for frame in frames if "node_modules" not in frame.file and "/lib/python" not in frame.file]
+    own = [frame for frame in frames if not _LIBRARY.search(frame.file)]
     # Python also prints the errors that were handled on the way. Only its last one counts.
     crashed = bool(crashes) and (not is_python or crashes[-1] in told[-1])
     text = f"{(crashes if crashed else told)[-1][:200]} (exit status {status})"

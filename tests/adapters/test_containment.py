@@ -90,11 +90,14 @@ def test_a_fork_that_calls_the_api_fails_the_recording(path, upstream):
 
 
 @pytest.mark.parametrize("post", [httpx.post, requests.post])
-def test_traffic_that_another_recorder_takes_fails(path, post):
-    Cassette([exchange(BODY, "Hi")]).save(theirs := path.with_suffix(".yaml"))
-    with pytest.raises(ReplayError, match="Another recorder"), use_cassette(path):
+def test_another_recorder_does_not_take_the_traffic_unnoticed(path, post):
+    Cassette([exchange(BODY, "Theirs")]).save(theirs := path.with_suffix(".yaml"))
+    with pytest.raises(ReplayError, match="Another recorder"), use_cassette(path, record="all"):
         with vcr.use_cassette(str(theirs), record_mode="none"):
             post(URL, json=BODY)
+    Cassette([exchange(BODY, "Ours")]).save(path)
+    with use_cassette(path), vcr.use_cassette(str(theirs), record_mode="none"):
+        assert "Ours" in post(URL, json=BODY).text
 
 
 def test_a_patch_that_only_watches_is_no_other_recorder(path, upstream, monkeypatch):

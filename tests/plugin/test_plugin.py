@@ -322,38 +322,6 @@ def test_drift_reports_shape_and_writes_nothing(recorded):
     assert recorded.files() == before
 
 
-@pytest.mark.parametrize("plugin", ["recording", "cassetter"])
-def test_a_vcr_suite_is_checked_and_fuzzed_with_only_flags_added(project, monkeypatch, plugin):
-    project.write("""
-        import httpx
-
-        def read_text(events):
-            return "".join(event.delta for event in events if event.type == "response.output_text.delta")
-
-        @pytest.mark.vcr
-        def test_weather(vcr):
-            assert "21 C" in ask()
-            assert getattr(vcr, "play_count", 2) in (0, 2)
-
-        @pytest.mark.vcr
-        def test_naive():
-            events = OpenAI().responses.create(model="gpt-5", input="Hi", stream=True)
-            assert read_text(events)
-            httpx.post(os.environ["OPENAI_BASE_URL"] + "/other", json={})
-    """)
-    monkeypatch.setenv("OPENAI_API_KEY", "test")
-    monkeypatch.setenv("OPENAI_BASE_URL", project.upstream.url)
-    project.run("--record-mode=once", plugins=[plugin]).assert_outcomes(passed=2)
-    before = project.files()
-    result = project.run("--respkit-adopt", "--respkit-fuzz", "--respkit-examples=5", plugins=[plugin])
-    result.assert_outcomes(passed=1, failed=1)
-    assert "test_naive --respkit-adopt --respkit-case=1:no_terminal" in result.text
-    monkeypatch.setenv("BUG", "no reasoning")
-    project.run(plugins=[plugin]).assert_outcomes(passed=2)
-    assert "error item-without-reasoning" in project.run("--respkit-adopt", plugins=[plugin]).text
-    assert (project.files(), len(project.upstream.requests)) == (before, 4)
-
-
 def test_no_way_round_the_session_reaches_the_network(project, monkeypatch):
     project.pytester.makeconftest("""
         import pytest

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from respkit.fuzz.trial import Ending, Outcome
 from respkit.fuzz.watching.codebase import ACCESSORS, Codebase, Stack, is_machinery, module_of, without_machinery
+from respkit.portable import BaseExceptionGroup
 
 _ACCIDENTS = (TypeError, AttributeError, LookupError, NameError, ZeroDivisionError, StopIteration, UnicodeError)
 

@@ -1,0 +1,97 @@
+"""A test whose own recorder plays its answers. respkit checks each request, and changes nothing."""
+
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from respkit.cassette import Cassette
+from respkit.modes.mode import Lenient, Mode
+from respkit.modes.settings import Files, Settings
+from respkit.session import Reach
+from respkit.sources import Answer, Reply, Source
+from respkit.traffic import Exchange, Request
+
+
+@dataclass(frozen=True)
+class Played:
+    request: Request
+    recorded: Exchange
+    path: str
+    index: int
+    """Where it stands in the recorder's own cassette."""
+
+
+class Adopted(Mode):
+    def __init__(self, files: Files, settings: Settings) -> None:
+        super().__init__(settings, self, handles=frozenset())
+        self.files = files
+        self.played: list[Played] = []
+        self.has_cassette = self.may_record = False
+        self.unreadable = ""
+        """Why one of the answers could not be read."""
+        self._lock = threading.Lock()
+
+    def note_opened(self, cassette: Any, may_record: bool) -> None:
+        self.has_cassette = True
+        self.may_record = self.may_record or may_record
+
+    def note_played(self, request: Request, recorded: Exchange, path: str, index: int) -> None:
+        __tracebackhide__ = True
+        if self.session.scope.reach(request) is not Reach.telemetry:
+            with self._lock:
+                self.played.append(Played(request, recorded, path, index))
+                self.session.send(request)
+
+    def note_unreadable(self, cause: str) -> None:
+        self.unreadable = cause
+
+    def answer(self, request: Request) -> Reply:
+        recorded = self.played[-1].recorded
+        exchange = Exchange(request, recorded.response, source=recorded.request.url)
+        return Answer(exchange, len(self.played) - 1, precedent=recorded.request.fields)
+
+    @property
+    def checked(self) -> list[Played]:
+        return [each for each in self.played if each.request.route]
+
+
+class StandIn(Lenient):
+    """For the fuzzer. It plays the Responses calls of an adopted run again, and leaves all else to the recorder."""
+
+    def __init__(self, run: Adopted, settings: Settings) -> None:
+        played = run.checked
+        exchanges = [Exchange(each.request, each.recorded.response) for each in played]
+        self._opened: dict[str, Any] = {}
+        handles = frozenset({Reach.responses})
+        super().__init__(
+            settings,
+            Path(played[0].path),
+            Cassette(exchanges),
+            handles,
+            lambda source: _Counted(source, played, self._opened),
+        )
+
+    def note_opened(self, cassette: Any, may_record: bool) -> None:
+        self._opened[str(cassette._path)] = cassette
+
+    def note_played(self, request: Request, recorded: Exchange, path: str, index: int) -> None: ...
+
+    def note_unreadable(self, cause: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class _Counted:
+    """Tests assert on vcrpy's `play_count` and `all_played`."""
+
+    source: Source
+    played: list[Played]
+    opened: dict[str, Any]
+
+    def answer(self, request: Request) -> Reply:
+        reply = self.source.answer(request)
+        if isinstance(reply, Answer) and reply.index is not None:
+            played = self.played[reply.index]
+            if hasattr(theirs := self.opened.get(played.path), "rewound"):
+                theirs.play_counts[played.index] += 1  # type: ignore[union-attr]
+        return reply

@@ -1,0 +1,52 @@
+"""What differs between versions of Python, and between systems."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+if sys.version_info >= (3, 11):
+    from builtins import BaseExceptionGroup
+
+    import tomllib
+else:
+    import tomli as tomllib
+
+    # Importing it also makes tracebacks show `__notes__`.
+    from exceptiongroup import BaseExceptionGroup
+
+__all__ = ["BaseExceptionGroup", "add_note", "command_line", "is_windows", "relative_path", "tomllib"]
+
+_PLAIN_ON_WINDOWS = re.compile(r"[\w+=:./\\-]+", re.ASCII)
+
+
+def is_windows() -> bool:
+    return sys.platform == "win32"
+
+
+def add_note(error: BaseException, note: str) -> None:
+    vars(error).setdefault("__notes__", []).append(note)
+
+
+def command_line(arguments: Iterable[str]) -> str:
+    """For the user to paste into a shell."""
+    return " ".join(map(_for_windows, arguments)) if is_windows() else shlex.join(arguments)
+
+
+def _for_windows(argument: str) -> str:
+    """cmd and PowerShell both take double quotes, and act on more characters than white space."""
+    if _PLAIN_ON_WINDOWS.fullmatch(argument):
+        return argument
+    # It quotes only an argument that has white space.
+    return '"' + subprocess.list2cmdline([" " + argument])[2:]
+
+
+def relative_path(path: Path, start: Path) -> str:
+    try:
+        return os.path.relpath(path, start)
+    except ValueError:
+        # It is on another drive.
+        return str(path)
