@@ -98,7 +98,8 @@ def _listed(model: str, provider: str, tier: str = "", **tokens: int) -> float |
     try:
         import genai_prices
     except ImportError:
-        raise ImportError("Listed prices need the `prices` extra of respkit. Install it, or pass `rates`.") from None
+        needs = "Listed prices need the `prices` extra of respkit, and Python 3.11 or later."
+        raise ImportError(f"{needs} Install it, or pass `rates`.") from None
     context = {"service_tier": tier} if tier else None
     try:
         price = genai_prices.calc_price(

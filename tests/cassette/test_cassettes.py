@@ -7,7 +7,6 @@ import sys
 import time
 import zlib
 
-import cassetter
 import httpx
 import pytest
 import vcr
@@ -260,6 +259,7 @@ def test_stock_vcrpy_plays_a_converted_cassette(tmp_path, path, cli):
 
 
 def test_cassetters_yaml_is_read(tmp_path, upstream):
+    cassetter = pytest.importorskip("cassetter")
 
     upstream.script(script.answer("Hi"), script.answer("Hi"), lambda *_: Response(200, {}, [b"\xff\x00"]))
     with cassetter.use_cassette(str(tmp_path / "c.yaml"), record_mode="all"):

@@ -194,6 +194,8 @@ def test_each_bucket_has_its_rate_and_the_tier_follows_the_whole_prompt():
 
 @pytest.mark.parametrize("model", ["gpt-5.5", "gpt-6-luna"])
 def test_listed_prices(model):
+    pytest.importorskip("genai_prices")
+
     def price(**usage):
         return cost(Turn(usage=Usage(**usage), model=model))
 

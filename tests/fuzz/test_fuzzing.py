@@ -227,6 +227,8 @@ def test_notes_for_what_was_not_fuzzed_and_names_that_are_wrong(project):
 
 @pytest.mark.parametrize("plugin", ["recording", "cassetter"])
 def test_the_peers_pass_a_dropped_reasoning_item_and_a_changed_include(project, monkeypatch, plugin):
+    if plugin == "cassetter":
+        pytest.importorskip("cassetter")
     project.write("""
         @pytest.mark.vcr
         def test_weather():

@@ -81,6 +81,8 @@ def add_markers(project, result):
 
 @pytest.mark.parametrize("plugin", ["recording", "cassetter"])
 def test_a_marked_suite_is_checked_and_fuzzed_with_only_flags_added(project, monkeypatch, plugin):
+    if plugin == "cassetter":
+        pytest.importorskip("cassetter")
     source = """
     pytestmark = pytest.mark.vcr
 
