@@ -15,7 +15,7 @@ from respkit.protocol.values import Json, as_dict, listed, unknown_name
 from respkit.quirks import QUIRKS, Draft, Effect, Quirk, Stage
 from respkit.quirks.definition import HOSTS, NETWORK, PROFILES
 from respkit.quirks.plan import Plan, read_plan
-from respkit.traffic.ledger import Ledger
+from respkit.traffic.ledger import Carrier, Ledger
 
 __all__ = ["Catalogue", "check_request", "in_force", "quirk", "rule"]
 
@@ -130,10 +130,14 @@ def rule(
 def check_request(
     body: Json, *, url: str = f"{OPENAI_URL}/responses", history: Iterable[tuple[Json, Turn]] = ()
 ) -> list[Finding]:
-    """Judge a request to create a response. `history` is the earlier (body, turn) pairs."""
+    """Judge a request to create a response. `history` is the earlier (body, turn) pairs, of the same connection."""
     if not isinstance(body, dict):
         raise TypeError(f"check_request takes the body as a dict, not as {type(body).__name__}.")
     ledger = Ledger()
     for earlier, turn in history:
         ledger.add(as_dict(earlier), turn)
-    return list(in_force().rulebook({}).check(body, url, ledger).findings)
+    on_socket = url.startswith("ws")
+    if on_socket:
+        body = {name: value for name, value in body.items() if name != "type"}
+    carrier = Carrier(on_socket, has_seen_parent=on_socket)
+    return list(in_force().rulebook({}).check(body, url, ledger, carrier).findings)

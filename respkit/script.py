@@ -68,7 +68,7 @@ def answer(*items: Json | str, usage: Usage | None = None, quirks: Iterable[str]
 
     def respond(request: Request, number: int) -> Response:
         built = build(encodable, request.fields, number, usage)
-        response = Response.of(built, stream=bool(request.fields.get("stream")))
+        response = Response.of(built, stream=request.streams)
         if uses:
             altered = Original(Exchange(request, response), in_force.quirks).alter(uses)
             if unused := [use.quirk.name for use in uses if use not in altered.uses]:

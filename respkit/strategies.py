@@ -16,7 +16,7 @@ from respkit.protocol.grammar import is_subagents, open_calls
 from respkit.protocol.models import OPENAI_URL
 from respkit.protocol.turn import PARTIAL
 from respkit.protocol.values import Json
-from respkit.quirks import Effect, Quirk, Stage
+from respkit.quirks import Effect, Over, Quirk, Stage
 from respkit.quirks.altering import Original, can_alter
 from respkit.quirks.plan import Plan, Use, compatible
 from respkit.traffic import Exchange, Request, Response
@@ -61,7 +61,7 @@ class Case:
     response: Response = field(repr=False)
 
     def __call__(self, request: Request, number: int) -> Response:
-        if self.response.streamed and not request.fields.get("stream"):
+        if self.response.streamed and not request.streams:
             raise AssertionError("This case is a stream, but the request does not ask for one.")
         return self.response
 
@@ -69,9 +69,9 @@ class Case:
 def streams(*, profile: str = "default", quirks: Iterable[str] = (), failures: bool = False) -> st.SearchStrategy[Case]:
     """Whole responses from nothing. With `failures`, some of them fail or break off."""
     in_force = catalogue.in_force()
-    chosen = [quirk for quirk in in_force.select(profile, quirks) if failures or quirk.effect is not Effect.failure]
+    chosen = [quirk for quirk in _select(profile, quirks) if failures or quirk.effect is not Effect.failure]
     # Drawn from one list of a hundred, what servers do every day would seldom come up.
-    everyday = [quirk for quirk in in_force.select() if quirk in chosen and quirk.stage <= Stage.fields]
+    everyday = [quirk for quirk in _select("default", ()) if quirk in chosen and quirk.stage <= Stage.fields]
     kinds = [[quirk for quirk in everyday if quirk.effect is effect] for effect in Effect]
     first = st.one_of([st.just(()), *(st.tuples(st.sampled_from(_uses(kind))) for kind in kinds if kind)])
     habits = plans(_uses([quirk for quirk in everyday if quirk.effect is Effect.same]))
@@ -84,6 +84,12 @@ def streams(*, profile: str = "default", quirks: Iterable[str] = (), failures: b
 
     items = st.lists(_items(), min_size=1, max_size=5)
     return st.builds(make, items, st.builds(Usage, *[counts] * 5), first, plans(_uses(chosen)), habits)
+
+
+def _select(profile: str, names: Iterable[str]) -> list[Quirk]:
+    """A case is a body of HTTP that has one right reading. Half of a surrogate pair has several."""
+    quirks = catalogue.in_force().select(profile, names)
+    return [each for each in quirks if each.over in (Over.anything, Over.http) and each.name != "lone_surrogate"]
 
 
 def _uses(quirks: list[Quirk]) -> list[Use]:
@@ -120,7 +126,7 @@ def _altered(source: Source, profile: str, quirks: Iterable[str], effects: list[
     originals = [Original(exchange, in_force.quirks) for exchange in exchanges if can_alter(exchange)]
     if not originals:
         raise ValueError("There is no finished response here to vary.")
-    chosen = [quirk for quirk in in_force.select(profile, quirks) if quirk.effect in effects]
+    chosen = [quirk for quirk in _select(profile, quirks) if quirk.effect in effects]
     return st.one_of([st.builds(_case, st.just(each), plans(each.applicable(chosen))) for each in originals])
 
 

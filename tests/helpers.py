@@ -1,10 +1,16 @@
 """A real loopback server that stands in for the API, and small builders."""
 
 import json
+import signal
 import socket
+import subprocess
+import sys
 import threading
 import uuid
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
 
 from respkit import script
 from respkit.protocol import sse
@@ -127,3 +133,16 @@ def tool_loop(turns, seed=0, result="21 C"):
 def closed_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+@contextmanager
+def serve(*args, stop=signal.SIGTERM):
+    command = [sys.executable, "-m", "respkit", "serve", *map(str, args)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            server.url = server.stdout.readline().strip().removeprefix("OPENAI_BASE_URL=")
+            server.http = httpx.Client(base_url=server.url)
+            yield server
+        finally:
+            server.send_signal(stop)
+            server.log = server.communicate(timeout=20)[1]

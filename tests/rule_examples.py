@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from respkit import Turn, Usage
+from respkit import Turn, Usage, check_request
+from respkit.catalogue import in_force
 from respkit.protocol.turn import Sighting
+from respkit.traffic.ledger import Carrier, Ledger
 
 USER = {"role": "user", "content": "Hi"}
 THOUGHT = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "blob"}
@@ -13,6 +15,7 @@ SAID = {"role": "assistant", "id": "msg_1", "content": "Hm"}
 INCLUDE = ["reasoning.encrypted_content"]
 OBJECT = {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"], "additionalProperties": False}
 PREVIOUS = {"previous_response_id": "resp_1"}
+SOCKET = "wss://api.openai.com/v1/responses"
 
 
 @dataclass
@@ -25,6 +28,16 @@ class Example:
     earlier: dict = field(default_factory=dict)
     turn: dict = field(default_factory=dict)
     url: str = "https://api.openai.com/v1/responses"
+    carrier: Carrier | None = None
+    """Of the bad request, where the rule is about what its connection remembers."""
+
+    def findings(self, body):
+        if self.carrier and body is self.bad:
+            ledger = Ledger()
+            for earlier in self.history():
+                ledger.add(*earlier)
+            return in_force().rulebook({}).check({"model": "gpt-5"} | body, self.url, ledger, self.carrier).findings
+        return check_request({"model": "gpt-5"} | body, url=self.url, history=self.history())
 
     def history(self):
         turn = Turn(self.issued, Usage(2000), id="resp_1", **self.turn)
@@ -229,6 +242,14 @@ EXAMPLES = {
     "history-sent-twice": Example(
         items(USER, without(SAID, "id"), USER, **PREVIOUS), items(USER, **PREVIOUS), [MESSAGE]
     ),
+    "socket-field-over-http": Example({"generate": False}, {}),
+    "stream-id-invalid": Example({"stream_id": "a b"}, {"stream_id": "a.b"}, url=SOCKET),
+    "too-many-lanes": Example({"stream_id": "33"}, {"stream_id": "1"}, url=SOCKET, carrier=Carrier(True, lanes=33)),
+    "parent-evicted": Example(
+        PREVIOUS, items(USER), [MESSAGE], {"store": False}, url=SOCKET, carrier=Carrier(True, True, True)
+    ),
+    "background-on-socket": Example({"background": True}, {}, url=SOCKET),
+    "too-big-again": Example(items(USER, USER), items(USER), url=SOCKET, carrier=Carrier(True, was_too_big=True)),
 }
 
 # For each stream rule, a quirk that breaks it.

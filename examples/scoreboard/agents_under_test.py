@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 
 MODEL = "gpt-5.5"
 INSTRUCTIONS = "Say what you are about to do before you call a tool."
@@ -61,29 +62,64 @@ def sdk_stream():
     return sdk_loop(respond)
 
 
-def agents_sdk():
-    from agents import Agent, OpenAIResponsesModel, Runner, function_tool
+def sdk_socket():
+    """The SDK's iterator, read to the terminal event."""
+    from openai import OpenAI
+
+    def respond(history):
+        connection.response.create(input=history, **REQUEST)
+        items = []
+        for event in connection:
+            if event.type == "response.output_item.done":
+                items.append(event.item.model_dump(exclude_none=True))
+            if event.type == "response.output_text.delta":
+                said.append(event.delta)
+            if event.type in ("error", "response.failed", "response.incomplete"):
+                raise RuntimeError("The response did not complete.")
+            if event.type == "response.completed":
+                break
+        return items
+
+    history = [{"role": "user", "content": QUESTION}]
+    with OpenAI().responses.connect() as connection:
+        while True:
+            said = []
+            history += (items := respond(history))
+            calls = [item for item in items if item["type"] == "function_call"]
+            if not calls:
+                return "".join(said)
+            for call in calls:
+                output = get_capital(**json.loads(call["arguments"]))
+                history.append({"type": "function_call_output", "call_id": call["call_id"], "output": output})
+
+
+def agents_sdk(socket=False):
+    from agents import Agent, OpenAIResponsesModel, OpenAIResponsesWSModel, Runner, function_tool
     from openai import AsyncOpenAI
 
     async def main():
-        model = OpenAIResponsesModel(MODEL, AsyncOpenAI())
+        model = (OpenAIResponsesWSModel if socket else OpenAIResponsesModel)(MODEL, AsyncOpenAI())
         agent = Agent(name="Atlas", instructions=INSTRUCTIONS, model=model, tools=[function_tool(get_capital)])
         result = Runner.run_streamed(agent, QUESTION)
-        async for _ in result.stream_events():
-            pass
+        try:
+            async for _ in result.stream_events():
+                pass
+        finally:
+            await model.close()
         return result.final_output
 
     return asyncio.run(main())
 
 
-def pydantic_ai():
+def pydantic_ai(socket=False):
     from pydantic_ai import Agent
 
     async def ignore(context, events):
         async for _ in events:
             pass
 
-    agent = Agent(f"openai-responses:{MODEL}", instructions=INSTRUCTIONS, tools=[get_capital])
+    settings = {"openai_transport": "websocket"} if socket else {}
+    agent = Agent(f"openai-responses:{MODEL}", instructions=INSTRUCTIONS, tools=[get_capital], model_settings=settings)
     return asyncio.run(agent.run(QUESTION, event_stream_handler=ignore)).output
 
 
@@ -119,8 +155,13 @@ def litellm():
             messages.append({"role": "tool", "tool_call_id": call.id, "content": output})
 
 
-def respkit_client():
+def respkit_client(socket=False):
     from respkit import Client, Model
 
-    with Client(Model(MODEL, encrypted_reasoning=True)) as client:
+    with Client(Model(MODEL, encrypted_reasoning=True), websocket=socket) as client:
         return client.run(QUESTION, [get_capital], instructions=INSTRUCTIONS).answer
+
+
+agents_socket = partial(agents_sdk, socket=True)
+pydantic_socket = partial(pydantic_ai, socket=True)
+respkit_socket = partial(respkit_client, socket=True)

@@ -8,6 +8,7 @@ from respkit.script import answer, call, reasoning, text
 # litellm fails this rule with no quirk at all. The page says so, and this lets the fuzzer go on.
 LITELLM = pytest.param("litellm", marks=pytest.mark.respkit(rules={"reasoning-without-follower": "warning"}))
 NAMES = ["sdk_create", "sdk_stream", "agents_sdk", "pydantic_ai", "langchain", LITELLM, "respkit_client"]
+NAMES += ["sdk_socket", "agents_socket", "pydantic_socket", "respkit_socket"]
 
 
 @pytest.mark.parametrize("client", NAMES)

@@ -16,10 +16,10 @@ from respkit.session import Reach
 from respkit.traffic import Request
 
 _lock = threading.Lock()
-_patches: list[ExitStack] = []
+_patches: dict[str, ExitStack] = {}
 
 
-def _trip(method: str, url: str) -> bool:
+def _trip(method: str, url: str, library: str = "http.client") -> bool:
     """True if this call has just put vcrpy's patches in place."""
     interception, head = active.current(), Request(method.upper(), url)
     if interception is None or Reach.api not in interception.session.scope.handles:
@@ -29,17 +29,18 @@ def _trip(method: str, url: str) -> bool:
         return False
     with _lock:
         # If the user's own cassette is open, its patches bring the request to the session.
-        if _patches or hasattr(sys.modules["http.client"].HTTPConnection, "cassette"):
+        is_theirs = "http.client" not in _patches and hasattr(sys.modules["http.client"].HTTPConnection, "cassette")
+        if library in _patches or is_theirs:
             return False
         from respkit.adapters.vcr_cassette import patch
 
-        _patches.append(patch())
+        _patches[library] = patch(library)
         return True
 
 
 def close() -> None:
     while _patches:
-        _patches.pop().close()
+        _patches.popitem()[1].close()
 
 
 @contextmanager
@@ -81,7 +82,8 @@ def wrap_aiohttp(send: Callable[..., Any]) -> Callable[..., Any]:
     async def _request(client: Any, method: str, url: Any, **kwargs: Any) -> Any:
         # aiohttp has a total timeout unless it is turned off.
         with _vetted(True):
-            if _trip(method, str(client._build_url(url))):
+            is_upgrade = "sec-websocket-key" in map(str.lower, dict(kwargs.get("headers") or {}))
+            if not is_upgrade and _trip(method, str(client._build_url(url)), "aiohttp"):
                 return await client._request(method, url, **kwargs)
             return await send(client, method, url, **kwargs)
 

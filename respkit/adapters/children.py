@@ -16,7 +16,7 @@ from respkit.protocol.models import KEY_VARIABLE
 from respkit.session import Reach, Session
 from respkit.sources import DUMMY_KEY
 
-_KEYS = (*KEY_VARIABLE.values(), "OPENAI_ADMIN_KEY", "AZURE_OPENAI_AD_TOKEN", "CODEX_API_KEY")
+KEY_VARIABLES = (*KEY_VARIABLE.values(), "OPENAI_ADMIN_KEY", "AZURE_OPENAI_AD_TOKEN", "CODEX_API_KEY")
 _FORKED = (
     "A forked process called the API, and its traffic cannot be recorded or checked. "
     "Point it at the `respkit_server` fixture, or use threads."
@@ -73,14 +73,14 @@ def wrap_popen(init: Callable[..., None]) -> Callable[..., None]:
     @wraps(init)
     def start_process(*args: Any, **kwargs: Any) -> None:
         interception = active.current()
-        keys = {os.environ.get(name) for name in _KEYS} - {None, "", DUMMY_KEY}
+        keys = {os.environ.get(name) for name in KEY_VARIABLES} - {None, "", DUMMY_KEY}
         if keys and interception:
             bound = signature.bind(*args, **kwargs)
             environment = bound.arguments.get("env")
             environment = dict(os.environ if environment is None else environment)
             if _withholds_keys(interception):
                 # A short key is a word such as `test`, which another variable may hold by chance.
-                withheld = [n for n, v in environment.items() if v in keys and (n in _KEYS or len(v) >= 16)]
+                withheld = [n for n, v in environment.items() if v in keys and (n in KEY_VARIABLES or len(v) >= 16)]
                 environment |= dict.fromkeys(withheld, DUMMY_KEY)
             bound.arguments["env"] = environment
             args, kwargs = bound.args, bound.kwargs
@@ -93,7 +93,7 @@ def wrap_popen(init: Callable[..., None]) -> Callable[..., None]:
 def without_keys(interception: Interception) -> Iterator[None]:
     """`os.system` and multiprocessing pass on the process's own environment, which `os.environ` only mirrors."""
     session = interception.session
-    names = [name for name in _KEYS if os.environ.get(name)] if _withholds_keys(interception) else []
+    names = [name for name in KEY_VARIABLES if os.environ.get(name)] if _withholds_keys(interception) else []
     for name in names:
         os.putenv(name, DUMMY_KEY)
     _forks[session] = os.getpid(), mmap.mmap(-1, 1)

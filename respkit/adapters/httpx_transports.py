@@ -26,6 +26,11 @@ _seen: WeakSet[Any] = WeakSet()
 def wrap(send: Callable[..., Any]) -> Callable[..., Any]:
     def handle_request(transport: Any, request: Any) -> Any:
         __tracebackhide__ = True
+        if _is_upgrade(request):
+            from respkit.adapters import httpx_upgrades as upgrades
+
+            if end := upgrades.begin(transport, request, headers := _headers(request)):
+                return upgrades.response_for(end, _package(request), request, headers, upgrades.SyncStream(end))
         call = _Call.of(request, request.read()) if _may_be_ours(request) else None
         if call is None:
             with active.setting(active.vetted):
@@ -42,6 +47,12 @@ def wrap(send: Callable[..., Any]) -> Callable[..., Any]:
 def wrap_async(send: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
     async def handle_async_request(transport: Any, request: Any) -> Any:
         __tracebackhide__ = True
+        if _is_upgrade(request):
+            from respkit.adapters import httpx_upgrades as upgrades
+
+            if end := upgrades.begin(transport, request, headers := _headers(request)):
+                await upgrades.answered(end)
+                return upgrades.response_for(end, _package(request), request, headers, upgrades.AsyncStream(end))
         call = _Call.of(request, await request.aread()) if _may_be_ours(request) else None
         if call is None:
             with active.setting(active.vetted):
@@ -61,9 +72,13 @@ def _headers(request: Any) -> dict[str, str]:
     return {name.decode().lower(): value.decode("latin-1") for name, value in request.headers.raw}
 
 
+def _is_upgrade(request: Any) -> bool:
+    _seen.add(request)
+    return request.method == "GET" and "sec-websocket-key" in request.headers and active.current() is not None
+
+
 def _may_be_ours(request: Any) -> bool:
     """Before the body is read. Only the body tells a Responses route from an app's own."""
-    _seen.add(request)
     if active.current() is None:
         return False
     url = str(request.url)

@@ -12,7 +12,7 @@ from typing import Any
 
 import wrapt
 
-from respkit.adapters import buffered, children, httpx_transports, recorders, sockets, tls
+from respkit.adapters import buffered, children, httpx_transports, recorders, sockets, tls, websocket_clients
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Target:
     stays_on_top: bool = False
     """Another recorder may patch over it, and then it is wrapped again."""
     is_optional: bool = False
-    """Older versions lack it. A test that would need it is reported as not adopted."""
+    """Only some versions of the library have it."""
 
 
 _HTTPX = [
@@ -37,7 +37,6 @@ _HTTPX_CLIENTS = [
     Target("AsyncClient", "send", lambda send: httpx_transports.wrap_send_async(send, install)),
 ]
 _AIOHTTP_TRANSPORT = Target("AiohttpTransport", "handle_async_request", httpx_transports.wrap_async)
-_WEBSOCKETS = [Target("", "parse_uri", sockets.wrap_websocket)]
 _TARGETS: dict[str, list[Target]] = {
     "httpx._transports.default": _HTTPX,
     "httpx2._transports.default": _HTTPX,
@@ -48,8 +47,27 @@ _TARGETS: dict[str, list[Target]] = {
     "litellm.llms.custom_httpx.aiohttp_transport": [
         Target("LiteLLMAiohttpTransport", "handle_async_request", httpx_transports.wrap_async)
     ],
-    "websockets.asyncio.client": _WEBSOCKETS,
-    "websockets.sync.client": _WEBSOCKETS,
+    "httpx2.websockets._api": [
+        Target("WebSocketSession", "receive", websocket_clients.wrap_httpx_receive),
+        Target("AsyncWebSocketSession", "receive", websocket_clients.wrap_httpx_receive_async),
+    ],
+    "websockets.asyncio.client": [
+        Target("connect", "__init__", websocket_clients.wrap_websockets_init),
+        Target("connect", "__await__", websocket_clients.wrap_websockets_open),
+        Target("ClientConnection", "recv", websocket_clients.wrap_websockets_recv_async),
+    ],
+    "websockets.sync.client": [
+        Target("", "connect", websocket_clients.wrap_websockets_function),
+        Target("reconnect", "__init__", websocket_clients.wrap_websockets_init, is_optional=True),
+        Target("reconnect", "connect", websocket_clients.wrap_websockets_open, is_optional=True),
+        Target("ClientConnection", "recv", websocket_clients.wrap_websockets_recv),
+    ],
+    "websocket._core": [
+        Target("WebSocket", "connect", websocket_clients.wrap_websocket_client),
+        Target("WebSocket", "recv_data_frame", websocket_clients.wrap_websocket_client_recv),
+    ],
+    "aiohttp.connector": [Target("BaseConnector", "connect", websocket_clients.wrap_aiohttp_connect)],
+    "aiohttp.client_ws": [Target("ClientWebSocketResponse", "receive", websocket_clients.wrap_aiohttp_receive)],
     "urllib.request": [Target("OpenerDirector", "open", buffered.wrap_urllib)],
     "urllib3.connectionpool": [Target("HTTPConnectionPool", "urlopen", buffered.wrap_urllib3)],
     "aiohttp.client": [Target("ClientSession", "_request", buffered.wrap_aiohttp)],
@@ -122,7 +140,7 @@ def _patch(module: ModuleType) -> None:
     with _lock:
         for target in _TARGETS[module.__name__]:
             owner = getattr(module, target.owner, None) if target.owner else module
-            if hasattr(owner, target.name):
+            if owner is not None and hasattr(owner, target.name):
                 _patches.append(_Patch(owner, target, [], []))
                 _patches[-1].apply()
             elif not target.is_optional:

@@ -13,6 +13,9 @@ def send(
 ) -> tuple[Session, Player | Recorder] | None:
     """None if the request is no session's business."""
     __tracebackhide__ = True
+    if "sec-websocket-key" in headers:
+        # The adapter for WebSockets has had its turn, or will.
+        return None
     try:
         request = Request.from_wire(method, url, headers, body)
     except ValueError as error:

@@ -8,8 +8,6 @@ from typing import Any
 
 from respkit.adapters import active
 from respkit.session import Reach, Session
-from respkit.session.scope import API
-from respkit.traffic import Request
 
 _WEB_PORTS = (80, 443)
 _names: dict[str, str] = {}
@@ -66,18 +64,6 @@ def wrap_getaddrinfo(getaddrinfo: Callable[..., Any]) -> Callable[..., Any]:
         return found
 
     return guarded
-
-
-def wrap_websocket(parse_uri: Callable[[str], Any]) -> Callable[[str], Any]:
-    def checked(uri: str) -> Any:
-        request = Request("GET", uri, {"upgrade": "websocket"})
-        session = active.handling(request)
-        # A live test needs nothing recorded.
-        if session and session.scope.handles != API:
-            session.send(request)
-        return parse_uri(uri)
-
-    return checked
 
 
 def _text(host: str | bytes) -> str:

@@ -63,7 +63,7 @@ def take_over(request: Any) -> bool:
     head, interception = _head(request), active.current()
     if not interception or not interception.session.handles(head):
         return False
-    if interception.session.scope.reach(head) is Reach.foreign:
+    if interception.session.scope.reach(head) is Reach.foreign or "sec-websocket-key" in head.headers:
         return False
     if interception.online:
         interception.session.refuse(OTHER_RECORDER.format(head.host))
@@ -78,7 +78,8 @@ class _Cassette(vcr.cassette.Cassette):  # type: ignore[misc]
         return bool(interception and not interception.online)
 
     def filter_request(self, request: Any) -> Any:
-        return request if active.handling(_head(request)) else None
+        is_upgrade = "sec-websocket-key" in request.headers
+        return request if active.handling(_head(request)) and not is_upgrade else None
 
     def can_play_response_for(self, request: Any) -> bool:
         if _send(request):
@@ -99,10 +100,11 @@ class _Cassette(vcr.cassette.Cassette):  # type: ignore[misc]
     _append_filtered_request = append
 
 
-def patch() -> ExitStack:
+def patch(library: str) -> ExitStack:
+    """Only those that are needed: an older vcrpy fails on a newer aiohttp, and those for httpx flatten a stream."""
     builder = vcr.patch.CassettePatcherBuilder(_Cassette("respkit"))
+    is_aiohttp = library == "aiohttp"
     with ExitStack() as stack:
-        # vcrpy's patches for httpx would flatten a stream.
-        for patcher in chain(builder._httplib(), builder._requests(), builder._urllib3(), builder._aiohttp()):
+        for patcher in builder._aiohttp() if is_aiohttp else chain(builder._httplib(), builder._urllib3()):
             stack.enter_context(patcher)
         return stack.pop_all()

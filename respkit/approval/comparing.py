@@ -85,8 +85,13 @@ def _with_unapproved_parts(recorded: Exchange, sent: Request) -> Exchange:
     return recorded.answering(replace(recorded.request, headers=sent.headers, json=body))
 
 
-def is_as_recorded(sent: list[Sent], expected: list[int]) -> bool:
-    return [each.index for each in sent] == expected and all(each.exact for each in sent)
+def is_as_recorded(sent: list[Sent], expected: list[int], recorded: Cassette) -> bool:
+    if [each.index for each in sent] != expected or not all(each.exact for each in sent):
+        return False
+    now = [each.exchange.request.connection for each in sent]
+    then = [recorded.exchanges[index].request.connection for index in expected]
+    # The same requests share a connection as did then.
+    return len(set(zip(now, then, strict=True))) == len(set(now)) == len(set(then))
 
 
 def miscounted(sent: list[Sent], expected: list[int]) -> tuple[list[int], list[int]]:

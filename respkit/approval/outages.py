@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from respkit.traffic import Exchange
+from respkit.traffic.messages import as_http_error
 
 _NOT_THE_CLIENTS_DOING = (401, 402, 403, 407, 408, 429)
 
@@ -16,6 +17,8 @@ def failure_of(exchange: Exchange) -> str | None:
         return "no answer"
     if response.status >= 500 or response.status in _NOT_THE_CLIENTS_DOING:
         return f"HTTP {response.status}"
+    if exchange.request.on_socket and (refusal := as_http_error(response)):
+        return failure_of(Exchange(exchange.request, refusal))
     if response.ending != "closed":
         return f"a {response.ending} connection"
     if exchange.request.creates and response.ok and exchange.error:

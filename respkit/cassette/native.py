@@ -10,7 +10,7 @@ from msgspec import Meta, Raw, Struct
 
 from respkit.cassette.repeats import Packer, Unpacker
 from respkit.protocol.values import Json, as_dict, as_str, dumps, is_json, loads
-from respkit.traffic import Concurrency, Ending, Exchange, Request, Response
+from respkit.traffic import Close, Concurrency, Ending, Exchange, Request, Response
 from respkit.traffic.sameness import order_properties, property_orders
 
 VERSION = 2
@@ -38,6 +38,7 @@ class Version(Struct):
 class _Request(Struct, forbid_unknown_fields=True):
     method: str
     url: str
+    connection: int = 0
     headers: _Headers = {}
     repeats: list[str] = []
     properties: list[list[str]] = []
@@ -52,6 +53,8 @@ class _Response(Struct, forbid_unknown_fields=True):
     ending: Ending = "closed"
     times: list[Annotated[int, Meta(ge=0, le=10**8)]] = []
     cuts: list[int] | None = None
+    gaps: list[Annotated[int, Meta(ge=0)]] = []
+    close: Close | None = None
     events: list[Raw] = []
     json: Raw = Raw()
     text: str = ""
@@ -102,12 +105,13 @@ def decode(data: bytes) -> Contents | None:
         if reordered:
             order_properties(packed, sent.properties)
         body = unpacker.unpack(packed, sent.repeats)
-        request = Request(sent.method, sent.url, sent.headers, body, sent.base64 or sent.text.encode())
+        request = Request(sent.method, sent.url, sent.headers, body, sent.base64 or sent.text.encode(), sent.connection)
         if got.events:
             response = Response(got.status, got.headers, _frames(got.events))
         else:
             response = Response.from_body(got.status, got.headers, bytes(got.json) + (got.base64 or got.text.encode()))
         response.ending, response.times, response.cuts = got.ending, got.times, got.cuts
+        response.gaps, response.close = got.gaps, got.close
         exchanges.append(Exchange(request, response, stored.teardown, concurrency=stored.concurrency))
     return Contents(exchanges, file.scripted, file.recorded_at, file.knows_senders)
 
@@ -145,10 +149,12 @@ def encode(contents: Contents) -> bytes:
     head["hosts"] = [] if scripted else sorted({e.request.host for e in exchanges})
     head["models"] = sorted({as_str(e.request.fields.get("model")) for e in exchanges} - {""})
     packer = Packer()
+    connections = {0: 0}
     entries = []
     for number, exchange in enumerate(exchanges, 1):
+        connection = connections.setdefault(exchange.request.connection, len(connections))
         entry = {
-            "request": _request(exchange.request, number, packer),
+            "request": _request(exchange.request, number, connection, packer),
             "response": _response(exchange.response),
         }
         entries.append(_object(_present(teardown=exchange.teardown, concurrency=exchange.concurrency) | entry, 2))
@@ -171,10 +177,12 @@ def _seal_line(exchanges: bytes, snapshot: bytes) -> bytes:
     return b'\n "seal": "%b",' % hashlib.sha256(exchanges + snapshot).hexdigest()[:16].encode()
 
 
-def _request(request: Request, number: int, packer: Packer) -> bytes:
+def _request(request: Request, number: int, connection: int, packer: Packer) -> bytes:
     body, repeats = packer.pack(number, request.json)
     fields = {"method": dumps(request.method), "url": dumps(request.url)}
-    fields |= _present(headers=request.headers, repeats=repeats, properties=property_orders(body))
+    fields |= _present(
+        connection=connection, headers=request.headers, repeats=repeats, properties=property_orders(body)
+    )
     if body is not None:
         fields["json"] = msgspec.json.format(dumps(body), indent=1).replace(b"\n", b"\n    ")
     return _object(fields | _opaque(request.content), 3)
@@ -183,6 +191,7 @@ def _request(request: Request, number: int, packer: Packer) -> bytes:
 def _response(response: Response) -> bytes:
     fields = {"status": dumps(response.status)}
     fields |= _present(headers=response.headers, ending=response.ending, times=response.times)
+    fields |= _present(gaps=response.gaps, close=response.close)
     if response.cuts is not None:
         fields["cuts"] = dumps(response.cuts)
     body = response.body

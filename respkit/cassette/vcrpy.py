@@ -1,6 +1,7 @@
 """vcrpy's cassettes, and cassetter's YAML, which is close to them."""
 
 import io
+from dataclasses import replace
 from http.client import responses as reasons
 from typing import Any
 
@@ -11,6 +12,7 @@ from msgspec import UNSET, Struct
 from respkit.protocol.values import MAX_DEPTH, TOO_DEEP, Json, dumps
 from respkit.traffic import FRAMING, Exchange, Request, Response
 from respkit.traffic.bodies import MAX_BYTES, TOO_LARGE, decompress
+from respkit.traffic.request import with_transport
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -189,6 +191,10 @@ def write_response(response: Response, body: bytes | str) -> Json:
     }
 
 
+def _over_http(request: Request) -> Request:
+    return replace(request, json=request.fields | {"stream": True}) if request.on_socket else request
+
+
 def encode(exchanges: list[Exchange]) -> bytes:
     def readable(body: bytes) -> bytes | str:
         text = body.decode(errors="replace")
@@ -198,15 +204,15 @@ def encode(exchanges: list[Exchange]) -> bytes:
         {
             "request": {
                 "method": exchange.request.method,
-                "uri": exchange.request.url,
+                "uri": with_transport(exchange.request.url, socket=False),
                 "headers": {name: [value] for name, value in exchange.request.headers.items()},
-                "body": readable(exchange.request.body) or None,
+                "body": readable(_over_http(exchange.request).body) or None,
             },
             "response": write_response(exchange.response, readable(exchange.response.body)),
         }
-        # vcrpy has no way to hold a request that got no answer.
+        # vcrpy has no way to hold a request that got no answer, or what only a WebSocket can carry.
         for exchange in exchanges
-        if exchange.response.status
+        if exchange.response.status and (exchange.request.creates or not exchange.request.on_socket)
     ]
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     return yaml.dump({"version": 1, "interactions": interactions}, Dumper=dumper).encode()

@@ -14,11 +14,12 @@ from respkit.protocol.grammar import call_key, input_items, kind_of
 from respkit.protocol.models import is_listed, is_loopback, origin_of
 from respkit.protocol.table import ITEMS, SHAPES
 from respkit.protocol.values import Json, as_dict, as_list, as_str
-from respkit.traffic.ledger import Chain, Issued, Ledger
+from respkit.traffic.ledger import Carrier, Chain, Issued, Ledger
 
 _OPENAI_MODEL = re.compile(r"gpt-\d|o\d|chatgpt-|codex-")
 _ITEM_SHAPES = {kind: SHAPES[f"item.{kind}"] for kind in ITEMS}
 _PAIRED = {name for kind, item in ITEMS.items() if item.answer for name in (kind, item.answer)}
+SOCKET_FIELDS = ("stream_id", "generate")
 _PARTS = {"message": "content", "function_call_output": "output", "custom_tool_call_output": "output"}
 
 
@@ -44,10 +45,11 @@ class Effort(NamedTuple):
 
 
 class Context:
-    def __init__(self, body: Json, url: str, ledger: Ledger) -> None:
+    def __init__(self, body: Json, url: str, ledger: Ledger, carrier: Carrier) -> None:
         self.body = body
         self.url = url
         self.ledger = ledger
+        self.carrier = carrier
         self.origin = origin_of(url)
         self.compacting = _is_compaction(url)
         self.model = as_str(body.get("model"))
@@ -75,7 +77,7 @@ class Context:
         shape = SHAPES["compact" if self.compacting else "request"]
         # The offer and the items have had their turn.
         skip = ("tools", "text", "input") if isinstance(body.get("input"), list | tuple) else ("tools", "text")
-        self.flaws += object_flaws(body, shape, skip) + self.offer.flaws
+        self.flaws += object_flaws(body, shape, (*skip, *SOCKET_FIELDS)) + self.offer.flaws
 
     def of(self, kind: str) -> list[tuple[int, Json]]:
         return self._by_kind.get(kind, [])
@@ -91,6 +93,8 @@ class Context:
             topics.remove("reasoning")
             topics.add("reasoning_item")
         topics.update(self.body)
+        if self.carrier.on_socket:
+            topics.add("socket")
         if self.traced:
             topics.add("traced")
         if self.paired:
@@ -195,8 +199,8 @@ def _is_compaction(url: str) -> bool:
     return urlsplit(url).path.rstrip("/").endswith("/responses/compact")
 
 
-def run_rules(body: Json, url: str, ledger: Ledger, rules: Iterable[Rule]) -> list[Finding]:
-    context = Context(body, url, ledger)
+def run_rules(body: Json, url: str, ledger: Ledger, carrier: Carrier, rules: Iterable[Rule]) -> list[Finding]:
+    context = Context(body, url, ledger, carrier)
     # A model such as Qwen/Qwen3 is not OpenAI's, whatever the URL says.
     origin = "" if "/" in context.model else context.origin
     # Away from OpenAI its rules are about portability, unless the server is likely to stand in for it.

@@ -1,7 +1,7 @@
 """The rules in force with the user's levels, and how evidence bears on a finding."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import cast, get_args
 
@@ -9,7 +9,18 @@ from respkit.checks.context import run_rules
 from respkit.checks.rules import SECRET_RULE, Finding, Rule, Severity
 from respkit.checks.streams import STREAM_RULES
 from respkit.protocol.values import Json, unknown_name
-from respkit.traffic.ledger import Ledger
+from respkit.traffic.ledger import Carrier, Ledger
+
+_HTTP = Carrier()
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """A request that a real server answered. An error that it has too is no error."""
+
+    body: Json
+    carrier: Callable[[], Carrier] | None = None
+    """None if it was carried as the request that is being checked."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +47,15 @@ class Rulebook:
             if level not in ("off", *get_args(Severity)):
                 raise ValueError(f"Unknown level {level!r} for rule {name}. Use off, note, warning or error.")
 
-    def check(self, body: Json, url: str, ledger: Ledger, precedent: Json | None = None) -> Checked:
-        """`precedent` is a request that a real server answered. An error that it has too is no error."""
-        found = run_rules(body, url, ledger, self.rules.values())
+    def check(
+        self, body: Json, url: str, ledger: Ledger, carrier: Carrier = _HTTP, precedent: Precedent | None = None
+    ) -> Checked:
+        found = run_rules(body, url, ledger, carrier, self.rules.values())
         refusals = [finding for finding in self.at_levels(found) if finding.severity == "error"]
         if refusals and precedent is not None:
-            shown = found if precedent is body else run_rules(precedent, url, ledger, self.rules.values())
+            then = precedent.carrier() if precedent.carrier else carrier
+            is_same = precedent.body is body and then == carrier
+            shown = found if is_same else run_rules(precedent.body, url, ledger, then, self.rules.values())
             excused = set(map(without_indexes, shown))
             found = [self._excuse(finding) if without_indexes(finding) in excused else finding for finding in found]
         return Checked(tuple(self.at_levels(found)), tuple(refusals))

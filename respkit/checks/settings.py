@@ -38,8 +38,8 @@ def saved_prompt(ctx: Context) -> Hits:
     compact=True,
 )
 def previous_not_stored(ctx: Context) -> Hits:
-    """`previous_response_id` names a response that was made with `store: false`."""
-    if ctx.previous and ctx.previous[0].get("store") is False:
+    """`previous_response_id` names a response that was made with `store: false`, and not on this WebSocket."""
+    if ctx.previous and ctx.previous[0].get("store") is False and not ctx.carrier.has_seen_parent:
         yield Hit("previous_response_id", f"Previous response with id '{ctx.previous[1].id}' not found.")
 
 

@@ -12,7 +12,7 @@ import click
 from respkit.cassette import Cassette, CassetteError, files
 from respkit.cassette.store import NotACassette
 from respkit.checks import Finding
-from respkit.checks.rulebook import Rulebook
+from respkit.checks.rulebook import Precedent, Rulebook
 from respkit.checks.rules import SECRET_RULE
 from respkit.checks.streams import check_response
 from respkit.cli import project
@@ -112,8 +112,9 @@ def _of_exchange(moment: conversation.Moment, rulebook: Rulebook, *, is_evidence
     exchange = moment.exchange
     request, response = exchange.request, exchange.response
     if request.kind in (Kind.create, Kind.compact) and request.fields:
-        precedent = request.fields if response.ok and is_evidence else None
-        yield from rulebook.check(request.fields, request.url, moment.ledger, precedent).findings
+        was_accepted = response.ok and (exchange.has_turn or not request.on_socket)
+        precedent = Precedent(request.fields) if was_accepted and is_evidence else None
+        yield from rulebook.check(request.fields, request.url, moment.ledger, moment.carrier, precedent).findings
     if exchange.finished or (exchange.has_turn and response.streamed):
         resumed = "starting_after" in request.parts.query
         yield from rulebook.at_levels(check_response(response.body, whole=response.ending == "closed", resumed=resumed))

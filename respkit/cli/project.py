@@ -68,8 +68,8 @@ def _pytest_section(path: Path) -> Any:
     return next((dict(ini[name]) for name in ("pytest", "tool:pytest") if name in ini), None)
 
 
-def mask(*ignore: str) -> Mask:
-    return Mask([*ignore, *setting("respkit_ignore")], setting("respkit_hide"))
+def mask(ignore: Iterable[str] = (), hide: Iterable[str] = ()) -> Mask:
+    return Mask([*ignore, *setting("respkit_ignore")], [*hide, *setting("respkit_hide")])
 
 
 def rulebook(more: Iterable[str] = ()) -> Rulebook:

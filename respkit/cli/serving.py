@@ -5,7 +5,8 @@ import shutil
 import signal
 import sys
 import threading
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,12 +27,17 @@ if TYPE_CHECKING:
 _tell = partial(say, err=True)
 
 
-def _settings(delivery: str = "events") -> "Settings":
+_ignore_option = click.option("--ignore", multiple=True, metavar="PATH", help="A path in requests that may differ.")
+_hide_option = click.option("--hide", multiple=True, metavar="REGEX", help="Text in requests that may differ.")
+
+
+def _settings(ignore: Sequence[str], hide: Sequence[str], delivery: str = "events") -> "Settings":
     from respkit.modes import Settings
 
     hint = "run `respkit serve CASSETTE --upstream URL`"
     # One recording answers a request that streams, waits or polls.
-    return Settings(project.rulebook(), project.mask("stream", "background"), delivery=delivery, hints=lambda _: hint)
+    mask = project.mask(["stream", "background", *ignore], hide)
+    return Settings(project.rulebook(), mask, delivery=delivery, hints=lambda _: hint)
 
 
 @click.command()
@@ -41,16 +47,27 @@ def _settings(delivery: str = "events") -> "Settings":
 @click.option("--force", is_flag=True, help="With --upstream, replace a cassette that exists.")
 @click.option("--run", is_flag=True, help="Play a server that runs its own tools: one response for each cassette.")
 @click.option("--paced", is_flag=True, help="Keep the recorded pace.")
+@_ignore_option
+@_hide_option
 @project.load_option
-def serve(cassettes: list[Path], port: int, upstream: str | None, force: bool, run: bool, paced: bool) -> None:
-    """Replay cassettes over HTTP on loopback, until stopped. Exits with 1 if a request was refused or differed."""
+def serve(
+    cassettes: list[Path],
+    port: int,
+    upstream: str | None,
+    force: bool,
+    run: bool,
+    paced: bool,
+    ignore: Sequence[str],
+    hide: Sequence[str],
+) -> None:
+    """Replay cassettes on loopback, until stopped. Exits with 1 if a request was refused or differed."""
     from respkit.modes import Files, Lenient, Record
     from respkit.server import require_extra
     from respkit.server.standalone import Keeper, Log, merged
 
     if upstream and (len(cassettes) > 1 or run):
         raise BadInput("--upstream records into one cassette, and does not go with --run.")
-    settings, path = _settings("paced" if paced else "events"), cassettes[0]
+    settings, path = _settings(ignore, hide, "paced" if paced else "events"), cassettes[0]
     with ExitStack() as stack:
         if upstream:
             stack.enter_context(claimed(path))
@@ -63,14 +80,15 @@ def serve(cassettes: list[Path], port: int, upstream: str | None, force: bool, r
             log = Log(Lenient(settings, path, merged(cassettes, run)), _tell, shows_differences=not run)
         require_extra()
         from respkit.server.app import Front
+        from respkit.server.desk import Desk
 
-        front = Front(log.mode, upstream and base_url(upstream))
-        front.observe = log
+        desk = Desk(log.mode, upstream and base_url(upstream))
+        desk.observe = log
         stopped = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stopped.set())
         try:
-            url = stack.enter_context(front.serving(port))
+            url = stack.enter_context(Front(desk).serving(port))
         except OSError as error:
             raise BadInput(f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}.") from None
         say(f"OPENAI_BASE_URL={url}")
@@ -95,6 +113,9 @@ def serve(cassettes: list[Path], port: int, upstream: str | None, force: bool, r
 @click.option("--save", type=click.Path(path_type=Path), metavar="FOLDER", help="Save each bug's case as a cassette.")
 @click.option("--timeout", default=60.0, show_default=True, help="The seconds that one run may take.")
 @click.option("--stall", type=float, metavar="SECONDS", help="Try stalls too. The program must give up in this time.")
+@click.option("--jobs", type=click.IntRange(1), default=1, show_default=True, help="The runs that go side by side.")
+@_ignore_option
+@_hide_option
 @project.load_option
 @json_option
 def fuzz(
@@ -110,9 +131,15 @@ def fuzz(
     save: Path | None,
     timeout: float,
     stall: float | None,
+    jobs: int,
+    ignore: Sequence[str],
+    hide: Sequence[str],
     as_json: bool,
 ) -> None:
-    """Run COMMAND against each quirk, with OPENAI_BASE_URL set. Put -- before it."""
+    """Run COMMAND against each quirk, with OPENAI_BASE_URL set. Put -- before it.
+
+    {base_url} in its arguments stands for that URL.
+    """
     from respkit.fuzz.bench import Bench, NotRepeatable
     from respkit.fuzz.course import Course
     from respkit.fuzz.search import Options, Search
@@ -125,19 +152,18 @@ def fuzz(
     if not shutil.which(command[0]):
         raise BadInput(f"There is no program {command[0]!r}.")
     require_extra()
-    from respkit.server.app import Front
     from respkit.server.command import Program
 
     in_force = catalogue.in_force()
     chosen = in_force.select(profile, filter(None, quirks.split(",")))
-    options = Options(in_force, chosen, examples, seconds, seed, in_force.plan(case) if case else (), save)
+    options = Options(in_force, chosen, examples, seconds, seed, in_force.plan(case) if case else (), save, jobs=jobs)
     known_names = [in_force.quirk(name).name for name in known.split(",") if name]
-    settings = _settings()
+    settings = _settings(ignore, hide)
     open_mode = partial(Replay, Files(cassette), recorded=Cassette.load(cassette))
     first = open_mode(settings)
-    front = Front(first, stall_limit=stall)
-    with front.serving() as url:
-        program = Program(command, front, url, settings, open_mode, timeout + (stall or 0))
+    flags = [*(f"--ignore={each}" for each in ignore), *(f"--hide={each}" for each in hide), f"--timeout={timeout:g}"]
+    flags += [f"--stall={stall:g}"] if stall else []
+    with closing(Program(command, settings, open_mode, timeout + (stall or 0), stall)) as program:
         outcome = program.run(first).outcome
         if first.failure or outcome.text:
             raise BadInput(f"The program was not fuzzed: it fails as recorded ({first.failure or outcome.text})")
@@ -145,7 +171,7 @@ def fuzz(
         if not course.originals:
             raise BadInput("The program was not fuzzed: respkit plays it no response that succeeds")
         bench = Bench(program, course, Codebase(Path.cwd()), Policy())
-        search = Search(cassette.stem, bench, options, partial(_rerun, cassette, command, stall), known_names)
+        search = Search(cassette.stem, bench, options, partial(_rerun, cassette, flags, command), known_names)
         search.on_example = _show_progress
         if not as_json:
             search.on_bug = lambda bug: None if bug.known else say(f"{terminal.bug_entry(bug)}\n")
@@ -165,10 +191,8 @@ def fuzz(
     sys.exit(1 if result.new_bugs else 0)
 
 
-def _rerun(cassette: Path, command: list[str], stall: float | None, case: str) -> str:
-    flags = [f"--case={case}", *(f"--load={name}" for name in project.loaded())]
-    if stall:
-        flags.append(f"--stall={stall}")
+def _rerun(cassette: Path, flags: list[str], command: list[str], case: str) -> str:
+    flags = [f"--case={case}", *(f"--load={name}" for name in project.loaded()), *flags]
     return command_line(["respkit", "fuzz", str(cassette), *flags, "--", *command])
 
 

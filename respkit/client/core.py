@@ -2,15 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import httpx
 
 from respkit.client import tools
 from respkit.client.endpoint import Endpoint
 from respkit.client.history import Conversation, History, ToolResult, User
+from respkit.client.io import IO
 from respkit.client.request import build_request
 from respkit.client.retries import asked_delay, delay_before, worth_retrying
+from respkit.client.sockets import Closed, Socket
 from respkit.protocol import (
     Delta,
     FunctionCall,
@@ -24,22 +26,14 @@ from respkit.protocol import (
 )
 from respkit.protocol.errors import read_error
 from respkit.protocol.grammar import UNFINISHED, call_key, open_calls
-from respkit.protocol.values import Json, as_dict, try_loads
+from respkit.protocol.values import Json, as_dict, as_str, try_loads
+from respkit.traffic.messages import frame_of
 
 Listener = Callable[[Delta], object]
 
 _MAX_POLL_INTERVAL = 2.0
-
-
-class IO(Protocol):
-    async def send(self, request: httpx.Request) -> httpx.Response: ...
-    def reader(self, response: httpx.Response) -> Callable[[], Any]:
-        """A coroutine function that gives the next chunk, or None at the end."""
-
-    async def close(self, response: httpx.Response) -> None: ...
-    async def sleep(self, seconds: float) -> None: ...
-    async def settle(self, pending: Any) -> Any:
-        """The value of an awaitable that a tool or a listener returned."""
+_TOO_BIG = 1009
+_TRY_HTTP = (1008, _TOO_BIG)
 
 
 class _Failure(NamedTuple):
@@ -48,10 +42,18 @@ class _Failure(NamedTuple):
 
 
 class Core:
-    def __init__(self, io: IO, model: Model | str, endpoint: Endpoint, timeout: float, retries: int) -> None:
+    def __init__(
+        self, io: IO, model: Model | str, endpoint: Endpoint, timeout: float, retries: int, websocket: bool
+    ) -> None:
         self.io, self.model, self.endpoint, self.retries = io, model, endpoint, retries
         self.timeout = httpx.Timeout(timeout).as_dict()
         self.origin = endpoint.origin
+        self._seconds, self._uses_sockets = timeout, websocket
+        self._idle_sockets: list[Socket] = []
+
+    async def close_sockets(self) -> None:
+        while self._idle_sockets:
+            await self._idle_sockets.pop().close()
 
     async def respond(self, history: History | str, listener: Listener | None, options: Json) -> Turn:
         options = {"stream": not options.get("background")} | options
@@ -120,7 +122,8 @@ class Core:
         attempt = 0
         while True:
             request = httpx.Request(method, url, json=body, headers=headers, extensions={"timeout": self.timeout})
-            outcome = await self._once(request, listener, polling)
+            outcome = await self._over_socket(body, listener) if body and body.get("stream") else None
+            outcome = outcome or await self._once(request, listener, polling)
             if isinstance(outcome, Turn):
                 return outcome
             error = outcome.error
@@ -134,6 +137,44 @@ class Core:
                 await self._tell(listener, [Delta("reset", "", 0)])
             await self.io.sleep(delay)
             attempt += 1
+
+    async def _over_socket(self, body: Json, listener: Listener | None) -> Turn | _Failure | None:
+        """None if HTTP is to carry it."""
+        if self._idle_sockets:
+            socket: Socket | None = self._idle_sockets.pop()
+        elif self._uses_sockets:
+            socket = await Socket.open(self.io, self.endpoint.url(""), self.endpoint.headers(body), self._seconds)
+        else:
+            return None
+        if socket is None:
+            self._uses_sockets = False
+            return None
+        outcome = None
+        try:
+            outcome = await self._read_socket(socket, body, listener)
+        finally:
+            if isinstance(outcome, Turn):
+                socket.note_ended(outcome.id)
+                self._idle_sockets.append(socket)
+            else:
+                await socket.close()
+        return outcome
+
+    async def _read_socket(self, socket: Socket, body: Json, listener: Listener | None) -> Turn | _Failure | None:
+        parser, last = Parser(origin=self.origin), None
+        await socket.ask(body)
+        try:
+            while not parser.done:
+                last = await socket.receive()
+                await self._tell(listener, parser.feed(frame_of(last, "")))
+            return parser.close()
+        except (Closed, TimeoutError) as cause:
+            if last is None and isinstance(cause, Closed) and cause.code in _TRY_HTTP:
+                self._uses_sockets = cause.code == _TOO_BIG
+                return None
+            return _Failure(StreamEnded(str(cause), _partial_turn(parser)), retry=last is None)
+        except ProviderError as error:
+            return _failure_in(last.event if last else {}, error)
 
     async def _once(self, request: httpx.Request, listener: Listener | None, polling: bool) -> Turn | _Failure:
         try:
@@ -189,6 +230,28 @@ class Core:
         for delta in deltas if listener else ():
             if listener and inspect.isawaitable(result := listener(delta)):
                 await self.io.settle(result)
+
+
+def _partial_turn(parser: Parser) -> Turn:
+    try:
+        return parser.close()
+    except ProviderError as error:
+        return error.turn
+
+
+def _failure_in(event: Json, error: ProviderError) -> _Failure:
+    """An `error` event that has a status is that HTTP error."""
+    status = event.get("status")
+    if not isinstance(status, int):
+        return _Failure(error, isinstance(error, RateLimited))
+    error = read_error(event, error.turn, status)
+    headers = {
+        name.lower(): as_str(value) for name, value in as_dict(as_dict(event.get("error")).get("headers")).items()
+    }
+    if (asked := asked_delay(headers)) is not None:
+        error.retry_after = asked
+    is_too_old = error.code == "websocket_connection_limit_reached"
+    return _Failure(error, is_too_old or worth_retrying(status, headers, error))
 
 
 def _entries(history: History | str) -> Conversation:

@@ -1,66 +1,16 @@
 """`Client` and `AsyncClient`: the same core on two kinds of I/O."""
 
-import asyncio
-import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, TypeVar
-
-import anyio
-import httpx
 
 from respkit.client.core import Core, Listener
 from respkit.client.endpoint import Endpoint
 from respkit.client.history import Conversation, History
+from respkit.client.io import AsyncIO, SyncIO
 from respkit.client.tools import Tool
 from respkit.protocol import Model, Turn
 
 T = TypeVar("T")
-
-
-class _SyncIO:
-    def __init__(self) -> None:
-        self.http = httpx.Client()
-
-    async def send(self, request: httpx.Request) -> httpx.Response:
-        return self.http.send(request, stream=True)
-
-    def reader(self, response: httpx.Response) -> Callable[[], Any]:
-        chunks = response.iter_bytes()
-
-        async def read() -> bytes | None:
-            return next(chunks, None)
-
-        return read
-
-    async def close(self, response: httpx.Response) -> None:
-        response.close()
-
-    async def sleep(self, seconds: float) -> None:
-        time.sleep(seconds)
-
-    async def settle(self, pending: Any) -> Any:
-        return asyncio.run(pending)
-
-
-class _AsyncIO:
-    def __init__(self) -> None:
-        self.http = httpx.AsyncClient()
-
-    async def send(self, request: httpx.Request) -> httpx.Response:
-        return await self.http.send(request, stream=True)
-
-    def reader(self, response: httpx.Response) -> Callable[[], Any]:
-        chunks = response.aiter_bytes()
-        return lambda: anext(chunks, None)
-
-    async def close(self, response: httpx.Response) -> None:
-        await response.aclose()
-
-    async def sleep(self, seconds: float) -> None:
-        await anyio.sleep(seconds)
-
-    async def settle(self, pending: Any) -> Any:
-        return await pending
 
 
 def _now(steps: Coroutine[Any, Any, T]) -> T:
@@ -88,15 +38,16 @@ class _Front:
         headers: Mapping[str, str] | None = None,
         timeout: float = 300,
         max_retries: int = 4,
+        websocket: bool = False,
     ) -> None:
         """`timeout` is the longest silence, in seconds, before a request counts as stalled."""
         endpoint = Endpoint(base_url, api_key, organization, project, headers or {})
         self._io = type(self)._make_io()
-        self._core = Core(self._io, model, endpoint, timeout, max_retries)
+        self._core = Core(self._io, model, endpoint, timeout, max_retries, websocket)
 
 
 class Client(_Front):
-    _make_io = _SyncIO
+    _make_io = SyncIO
 
     def respond(self, history: History | str, *, listener: Listener | None = None, **options: Any) -> Turn:
         """One turn. `options` are `build_request`'s. With `stream=False` or `background=True` it creates and waits."""
@@ -118,6 +69,7 @@ class Client(_Front):
         return _now(self._core.retrieve(response_id, wait))
 
     def close(self) -> None:
+        _now(self._core.close_sockets())
         self._io.http.close()
 
     def __enter__(self) -> "Client":
@@ -130,7 +82,7 @@ class Client(_Front):
 class AsyncClient(_Front):
     """As `Client`. Tools and listeners may be async."""
 
-    _make_io = _AsyncIO
+    _make_io = AsyncIO
 
     async def respond(self, history: History | str, *, listener: Listener | None = None, **options: Any) -> Turn:
         return await self._core.respond(history, listener, options)
@@ -150,6 +102,7 @@ class AsyncClient(_Front):
         return await self._core.retrieve(response_id, wait)
 
     async def aclose(self) -> None:
+        await self._core.close_sockets()
         await self._io.http.aclose()
 
     async def __aenter__(self) -> "AsyncClient":

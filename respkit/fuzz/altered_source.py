@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from respkit.checks.rulebook import Precedent
 from respkit.fuzz.course import Course, Position, position_of, question_of
 from respkit.fuzz.fresh_ids import with_fresh_ids, with_recorded_ids
 from respkit.fuzz.trial import Again
 from respkit.fuzz.twins import Twin, twin_of
 from respkit.protocol.grammar import input_items, message_text
-from respkit.quirks import Effect
+from respkit.quirks import Effect, Over
 from respkit.quirks.altering import Altered, Original, can_alter
 from respkit.quirks.plan import Plan, Use
 from respkit.review.mask import Mask
 from respkit.sources import Answer, Miss, Reply, Source
 from respkit.sources.likeness import Comparable
-from respkit.traffic import Exchange, Request
+from respkit.traffic import Exchange, Request, Response
+from respkit.traffic.messages import TRANSPORT_FIELDS
 
 MAX_POLLS = 10
 _OUTAGE_TRIES = 20
@@ -62,9 +64,12 @@ class WithQuirks:
         self._on_served = on_served
         self._served: list[Served] = []
         self._plays: Counter[Position] = Counter()
+        self._upgrades = 0
 
     def answer(self, sent: Request) -> Reply:
         request = with_recorded_ids(sent)
+        if request.opens_socket and (refused := self._refused_upgrade(request)):
+            return refused
         if not request.route:
             self._on_served(Served(request))
             reply = self._source.answer(request)
@@ -82,7 +87,23 @@ class WithQuirks:
         quirks = tuple(use.quirk.name for use in served.altered.uses) if served.altered else ()
         # The verdicts judge the request, with the untouched run as their evidence.
         played = Exchange(sent, response, source=exchange.source)
-        return replace(served.untouched, exchange=played, quirks=quirks, precedent=sent.fields)
+        return replace(served.untouched, exchange=played, quirks=quirks, precedent=Precedent(sent.fields))
+
+    @property
+    def _handshake_uses(self) -> list[Use]:
+        return [use for use in self._changes.plan if use.quirk.over is Over.handshake][:1]
+
+    def _refused_upgrade(self, request: Request) -> Answer | None:
+        """It counts as a failure of the response that the client is about to ask for."""
+        uses, originals = self._handshake_uses, self._course.originals
+        had = {each.number for each in self._served if each.untouched and not each.request.warms_up}
+        wanted = [n for n, each in sorted(originals.items()) if n not in had and not each.exchange.request.warms_up]
+        if not uses or not wanted or self._changes.twin or self._upgrades >= _OUTAGE_TRIES:
+            return None
+        self._upgrades += 1
+        altered = originals[uses[0].number].alter(uses)
+        self._on_served(Served(request, b"", wanted[0], Answer(Exchange(request, Response(101))), altered))
+        return Answer(Exchange(request, altered.response), quirks=(uses[0].quirk.name,))
 
     def _last_answered(self) -> Exchange | None:
         return next((each.untouched.exchange for each in reversed(self._served) if each.untouched), None)
@@ -93,7 +114,7 @@ class WithQuirks:
             return Served(request, question)
         position = position_of(reply)
         self._plays[position] += 1
-        if self._changes.plan and self._plays[position] > self._course.plays[position]:
+        if self._changes.plan and self._plays[position] > self._course.plays[position] and not request.warms_up:
             # A lenient source would give one answer to any number of new requests.
             return Served(request, question)
         number = self._course.numbers.get(position, 0)
@@ -101,11 +122,16 @@ class WithQuirks:
         return Served(request, question, number, reply, altered)
 
     def _alter(self, exchange: Exchange, number: int) -> Altered | None:
-        uses = [use for use in self._changes.plan if use.number == number]
+        uses = [use for use in self._changes.plan if use.number == number and use.quirk.over is not Over.handshake]
+        if self._changes.twin and self._changes.twin[0] == number:
+            uses += self._handshake_uses
         if not uses or not can_alter(exchange):
             return None
         original = self._course.originals[number]
-        if original.exchange.response.frames != exchange.response.frames:
+        if (
+            original.exchange.response.frames != exchange.response.frames
+            or exchange.request.on_socket != original.exchange.request.on_socket
+        ):
             original = Original(exchange, original.quirks)
         altered = original.alter(uses)
         if self._changes.twin and self._changes.twin[0] == number:
@@ -121,7 +147,7 @@ class WithQuirks:
         # A test may ask the same thing twice on purpose.
         is_expected = sum(each.again is None for each in asked) < self._course.questions[question]
         if earlier := next((each for each in failed if each.question == question), None):
-            is_same = not is_expected and self._mask.apply(request.fields) == self._mask.apply(earlier.request.fields)
+            is_same = not is_expected and self._settings(request) == self._settings(earlier.request)
             return self._serve_again(earlier, request, question, Again.same if is_same else Again.changed)
         if is_expected or not self._changes.plan:
             return None
@@ -131,14 +157,24 @@ class WithQuirks:
             return self._serve_again(earlier, request, question, Again.changed)
         return None
 
+    def _settings(self, request: Request) -> object:
+        return {k: v for k, v in self._mask.apply(request.fields).items() if k not in ("input", *TRANSPORT_FIELDS)}
+
     def _rewords(self, request: Request, failed: Request) -> bool:
         """It stands at the same point of the conversation, and the user has said nothing new."""
 
         def said(each: Request) -> set[str]:
-            return {message_text(item) for item in input_items(each.json) if item.get("role") == "user"}
+            history = [*(each.inherited or []), *input_items(each.json)]
+            return {message_text(item) for item in history if item.get("role") == "user"}
 
         at_same_point = Comparable(request, self._mask).follows == Comparable(failed, self._mask).follows
-        return request.creates and failed.creates and at_same_point and said(request) <= said(failed)
+        return (
+            request.creates
+            and not request.warms_up
+            and failed.creates
+            and at_same_point
+            and said(request) <= said(failed)
+        )
 
     def _serve_again(self, earlier: Served, request: Request, question: bytes, again: Again) -> Served:
         assert earlier.untouched
@@ -149,4 +185,8 @@ class WithQuirks:
         lasts = earlier.fault is not None and earlier.fault.quirk.lasts and same_model and tries < _OUTAGE_TRIES
         untouched = replace(earlier.untouched, exchange=earlier.untouched.exchange.answering(request))
         altered = earlier.altered if lasts or earlier.is_stored else None
+        if altered and earlier.fault and earlier.fault.quirk.over is not Over.anything:
+            # It lasts only while its cause does, such as the parent or the transport.
+            altered = Original(untouched.exchange, self._course.originals[earlier.number].quirks).alter([earlier.fault])
+            altered = altered if altered.uses else None
         return Served(request, question, earlier.number, untouched, altered, again)

@@ -1,5 +1,6 @@
 """Runs plans against one test, and gathers as much evidence as each verdict asks for."""
 
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -37,7 +38,7 @@ class Bench:
         self._fresh_ids = True
         self._known_hangs: set[Wait] = set()
         self._tools = ToolWatch(codebase, course.tool_calls, course.outputs)
-        self._last_rig: Rig | None = None
+        self._of_thread = threading.local()
 
     @contextmanager
     def prepared(self, watch: Sequence[CodeType] | None) -> Iterator[None]:
@@ -59,8 +60,8 @@ class Bench:
     @property
     def last_session(self) -> Session:
         """That of the latest verdict's own trial."""
-        assert self._last_rig and self._last_rig.session
-        return self._last_rig.session
+        session: Session = self._of_thread.last_rig.session
+        return session
 
     def passes_untouched(self) -> bool:
         return self._is_sound(self._run(()))
@@ -76,11 +77,11 @@ class Bench:
                 self._known_hangs.add(_without_lines(trial.wait))
             return verdict
         evidence = Evidence(self._run(plan, observes=True), *self._observed_baselines, self._policy)
-        rig = self._last_rig
+        rig = self._of_thread.last_rig
         if failed := evidence.trial.unrecovered:
             partial, empty = (self._run(plan, (failed.number, twin), observes=True) for twin in Twin)
             evidence = replace(evidence, partial_twin=partial, empty_twin=empty)
-        self._last_rig = rig
+        self._of_thread.last_rig = rig
         verdict = judge(evidence)
         return None if isinstance(verdict, Observe) else verdict
 
@@ -116,7 +117,7 @@ class Bench:
 
     def _execute(self, rig: Rig) -> Trial:
         self._tools.runs.clear()
-        self._last_rig = rig
+        self._of_thread.last_rig = rig
         return replace(self._executor.execute(rig), tool_runs=tuple(self._tools.runs))
 
 

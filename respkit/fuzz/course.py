@@ -5,18 +5,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from respkit.fuzz.trial import ToolCall
+from respkit.fuzz.verdicts.requests import outline
 from respkit.fuzz.watching.tools import values_in
 from respkit.protocol.grammar import RESULTS, call_key, input_items, kind_of, open_calls
 from respkit.protocol.values import Json, as_dict, as_str, canonical, try_loads
-from respkit.quirks import Quirk
+from respkit.quirks import Over, Quirk
 from respkit.quirks.altering import Original, can_alter
+from respkit.quirks.plan import Use
 from respkit.review.mask import Mask
 from respkit.session import Step
 from respkit.sources import Answer
 from respkit.traffic import Request
 from respkit.wire import Abilities
 
-_QUESTION = ("input", "previous_response_id", "instructions", "tools", "text")
+_QUESTION = ("instructions", "tools", "text")
 
 Position = tuple[int | None, int | None]
 
@@ -26,9 +28,13 @@ def position_of(answer: Answer) -> Position:
 
 
 def question_of(request: Request, mask: Mask) -> bytes:
-    """The same for a request and its retry, also if that is for another model."""
+    """The same for a request and its retry, also if that is for another model, or has the whole history for a chain."""
     body = mask.apply(request.fields)
-    return canonical([request.method, request.route, *map(body.get, _QUESTION)])
+    if not request.creates:
+        return canonical([request.method, request.route, body])
+    unknown_parent = body.get("previous_response_id") if request.inherited is None else None
+    history = mask.apply({"input": request.inherited or []}).get("input", []) + input_items(body)
+    return canonical([request.warms_up, unknown_parent, outline(history), *map(body.get, _QUESTION)])
 
 
 def tool_call(item: Json) -> ToolCall:
@@ -62,8 +68,12 @@ class Course:
         numbers = {position: number for number, position in enumerate(in_order, 1)}
         originals: dict[int, Original] = {}
         abilities, finished = {}, set()
+        # What follows a steer or an injection was recorded for just that point of the answer.
+        steered = {step.exchange.request.connection for step, _ in answered if step.exchange.request.method == "SEND"}
         for step, answer in answered:
             exchange, number = step.exchange, numbers[position_of(answer)]
+            if exchange.request.creates and exchange.response.gaps and exchange.request.connection in steered:
+                continue
             # A last poll is fuzzed. Retrieving what the client has had already is not: the two must agree.
             if can_alter(exchange) and (exchange.request.creates or exchange.turn.id not in finished):
                 originals.setdefault(number, Original(exchange, quirks))
@@ -81,8 +91,20 @@ class Course:
         shapes: dict[object, int] = {}
         for number, original in sorted(self.originals.items()):
             items = original.exchange.turn.items
-            shapes.setdefault((original.stream, *((kind_of(i), str(i.get("name"))) for i in items)), number)
+            request = original.exchange.request
+            carried = (
+                request.on_socket,
+                request.warms_up,
+                request.on_socket and "previous_response_id" in request.fields,
+            )
+            shapes.setdefault((original.stream, carried, *((kind_of(i), str(i.get("name"))) for i in items)), number)
         return sorted({*shapes.values(), max(self.originals)})
+
+    def is_redundant(self, use: Use) -> bool:
+        """A quirk of the handshake strikes the first connection, whichever response it is planned for."""
+        requests = {number: each.exchange.request for number, each in self.originals.items()}
+        on_socket = (number for number, each in requests.items() if each.on_socket and not each.warms_up)
+        return use.quirk.over is Over.handshake and use.number != min(on_socket)
 
     def can_play(self, quirk: Quirk, number: int) -> bool:
         abilities = self.abilities[number]

@@ -22,14 +22,15 @@ def with_recorded_ids(request: Request) -> Request:
     body = dumps(request.json).decode()
     if not _SUFFIX.search(body) and not _SUFFIX.search(request.url):
         return request
-    return replace(request, url=as_recorded(request.url), json=loads(as_recorded(body).encode()))
+    inherited = loads(as_recorded(dumps(request.inherited).decode()).encode())
+    return replace(request, url=as_recorded(request.url), json=loads(as_recorded(body).encode()), inherited=inherited)
 
 
 def with_fresh_ids(response: Response, request: Request) -> Response:
-    """A response that is retrieved keeps the ids that the client knows it by."""
+    """A response that is retrieved or steered keeps the ids that the client knows it by."""
     if request.creates:
         suffix = f"zq{next(_answers) % 16**5:05x}q".encode()
-    elif known := _SUFFIX.search(request.url):
+    elif known := _SUFFIX.search(request.body.decode(errors="replace") if request.on_socket else request.url):
         suffix = known[0].encode()
     else:
         return response

@@ -25,6 +25,10 @@ from respkit.session.errors import OurFault
 from respkit.sources import Source
 from respkit.traffic import Exchange, Response
 from respkit.traffic.conversation import Moment, walk
+from respkit.traffic.messages import TRANSPORT_FIELDS
+
+# The history stands for a chain, and the rules judge it.
+_NO_SETTINGS = ("input", *TRANSPORT_FIELDS)
 
 
 class Executor(Protocol):
@@ -86,8 +90,8 @@ class Rig:
         for failure in session.failures:
             if isinstance(failure, OurFault):
                 raise failure
-        steps = [step for step in session.trace if step.exchange.request.route]
-        sent = [each for each in self._sent if each.served.request.route]
+        steps = [step for step in session.trace if step.exchange.request.route or (step.answer and step.answer.quirks)]
+        sent = [each for each in self._sent if each.served.request.route or each.served.altered]
         moments = walk(_untouched(each.served) for each in sent)
         calls = [self._call(*parts, session.setup.mask) for parts in zip(sent, steps, moments, strict=False)]
         unanswered = any(failure.finding is None for failure in session.failures)
@@ -100,7 +104,10 @@ class Rig:
         served, checked, untouched = sent.served, step.checked, moment.exchange
         call = Call(
             served.number,
-            settings={key: value for key, value in mask.apply(served.request.fields).items() if key != "input"},
+            settings={
+                key: value for key, value in mask.apply(served.request.fields).items() if key not in _NO_SETTINGS
+            },
+            is_chained=bool(served.request.fields.get("previous_response_id")),
             history=tuple(mask.apply({"input": moment.history}).get("input", [])),
             sent_from=sent.sent_from,
             built_by_test=sent.built_by_test,
@@ -132,7 +139,7 @@ class Rig:
             return alteration
         altered = Exchange(served.request, served.altered.response)
         shows_as = (_strings(altered.response) ^ _strings(untouched.response)) - set(_said(untouched))
-        if not altered.response.ok:
+        if altered.response.status > 299:
             shows_as.add(str(altered.response.status))
         return replace(alteration, said=_said(altered), shows_as=frozenset(shows_as))
 

@@ -1,10 +1,11 @@
 """The search: a fixed sweep of single quirks, then each pair, then what Hypothesis draws and shrinks."""
 
 import time
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 
 from hypothesis.database import ExampleDatabase
@@ -37,6 +38,8 @@ class Options:
     case: Plan = ()
     save: Path | None = None
     database: ExampleDatabase | None = None
+    jobs: int = 1
+    """More than one needs an executor that can run plans side by side."""
 
 
 @dataclass
@@ -51,6 +54,7 @@ class Search:
     on_example: Callable[[FuzzResult], None] = lambda result: None
     result: FuzzResult = field(default_factory=FuzzResult)
     _verdicts: dict[Plan, Wrong | Undecided | None] = field(default_factory=dict)
+    _ahead: dict[Plan, Future[Wrong | Undecided | None]] = field(default_factory=dict)
 
     def run(self) -> FuzzResult:
         self._ends_at = time.monotonic() + (self.options.seconds or float("inf"))
@@ -76,8 +80,9 @@ class Search:
         uses = self._sweep()
         if not uses:
             self.result.skipped = "none of the chosen quirks applies to it"
-        for use in uses:
-            self._try((use,))
+        with self._running_ahead([(use,) for use in uses]):
+            for use in uses:
+                self._try((use,))
         # Combining a quirk that fails alone would only find it again.
         troubled = {use.quirk for use in uses if self._verdicts[use,] or use.quirk.name in self.known}
         sound = [use for use in uses if use.quirk not in troubled]
@@ -93,6 +98,7 @@ class Search:
         uses = []
         for number in course.worth_altering():
             uses += course.originals[number].applicable(self.options.quirks, number)
+        uses = [use for use in uses if not course.is_redundant(use)]
         playable = [use for use in uses if course.can_play(use.quirk, use.number)]
         self.result.not_played = sorted({use.quirk.name for use in uses} - {use.quirk.name for use in playable})
         return sorted(playable, key=lambda use: use.is_fault)
@@ -101,12 +107,24 @@ class Search:
         """Each plan has a pack for each response."""
         numbers = sorted({use.number for use in variations})
         by_response = [drawing.packs([use for use in variations if use.number == number]) for number in numbers]
-        for packs in zip_longest(*by_response, fillvalue=()):
-            if self.result.examples >= goal:
-                return
-            plan = tuple(use for pack in packs for use in pack)
-            if self._is_new(self._verdict(plan)):
-                self._try(self._shrunk(plan), remember=True)
+        packed = islice(zip_longest(*by_response, fillvalue=()), max(goal - self.result.examples, 0))
+        plans = [tuple(use for pack in packs for use in pack) for packs in packed]
+        with self._running_ahead(plans):
+            for plan in plans:
+                if self.result.examples < goal and self._is_new(self._verdict(plan)):
+                    self._try(self._shrunk(plan), remember=True)
+
+    @contextmanager
+    def _running_ahead(self, plans: list[Plan]) -> Iterator[None]:
+        """Their verdicts are still taken in order, so the result does not depend on `jobs`."""
+        pool = ThreadPoolExecutor(self.options.jobs)
+        if self.options.jobs > 1:
+            self._ahead = {plan: pool.submit(self.bench.verdict, plan) for plan in plans}
+        try:
+            yield
+        finally:
+            self._ahead = {}
+            pool.shutdown(cancel_futures=True)
 
     def _shrunk(self, plan: Plan) -> Plan:
         for use in plan:
@@ -161,7 +179,8 @@ class Search:
             if time.monotonic() > self._ends_at:
                 self.result.out_of_time = True
                 raise drawing.Enough
-            self._verdicts[plan] = verdict = self.bench.verdict(plan)
+            ahead = self._ahead.get(plan)
+            self._verdicts[plan] = verdict = ahead.result() if ahead else self.bench.verdict(plan)
             self.result.examples += 1
             if isinstance(verdict, Undecided):
                 self._leave_open(plan, verdict)

@@ -78,6 +78,8 @@ class Call:
     """Of the recorded response that answered it. 0 if none did."""
     settings: Json = field(default_factory=dict)
     history: tuple[Json, ...] = ()
+    is_chained: bool = False
+    """The server holds the start of the history."""
     again: Again | None = None
     """Set if that response had been given before."""
     alteration: Alteration | None = None

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from respkit.cassette import Cassette
+from respkit.checks.rulebook import Precedent
 from respkit.modes.mode import Lenient, Mode
 from respkit.modes.settings import Files, Settings
 from respkit.session import Reach
@@ -49,7 +50,7 @@ class Adopted(Mode):
     def answer(self, request: Request) -> Reply:
         recorded = self.played[-1].recorded
         exchange = Exchange(request, recorded.response, source=recorded.request.url)
-        return Answer(exchange, len(self.played) - 1, precedent=recorded.request.fields)
+        return Answer(exchange, len(self.played) - 1, precedent=Precedent(recorded.request.fields))
 
     @property
     def checked(self) -> list[Played]:

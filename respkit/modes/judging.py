@@ -48,7 +48,7 @@ class Judge:
         if not by_snapshot:
             # A script has nothing to be held against but its snapshot.
             sent = [each for each in sent if each.index is not None]
-        if is_as_recorded(sent, expected):
+        if is_as_recorded(sent, expected, self.recorded):
             if not by_snapshot or saving.is_sealed(self.files.cassette, self.files.snapshot):
                 return None
         snapshot = Snapshot.read(self.files.snapshot) if by_snapshot else None
@@ -65,6 +65,8 @@ class Judge:
         return saving.save_snapshot(self.files.snapshot, self.comparison(sent).transcript())
 
     def _counts(self, exchange: Exchange, whole: bool) -> bool:
+        if exchange.opened_socket:
+            return False
         return (whole or not exchange.teardown) and not self.settings.is_per_process(exchange.request)
 
     def _may_go_unplayed(self, exchange: Exchange) -> bool:

@@ -10,7 +10,7 @@ from respkit.cassette.files import shown
 from respkit.modes.settings import Settings
 from respkit.session import Reach, ReplayError, Scope, Session, Setup
 from respkit.session.scope import SEALED
-from respkit.sources import Closest, Either, Miss, Reply, Scripted, Source
+from respkit.sources import Closest, Either, FirstOf, Miss, Reply, Scripted, SocketDefaults, Source
 from respkit.sources.routing import Routes
 from respkit.traffic import Request
 
@@ -36,7 +36,8 @@ class Mode:
         requests = [exchange.request for exchange in self.recorded.exchanges]
         scope = Scope(handles, settings.record_hosts, settings.ignore_hosts, self.has_recorded, requests)
         setup = Setup(settings.rulebook, settings.mask, self._label, settings.hints, settings.delivery, settings.stalls)
-        self.session = Session(scope, settings.wrap_source(Either(self.script.covers, self.script, source)), setup)
+        sources = FirstOf([Either(self.script.covers, self.script, source), SocketDefaults()])
+        self.session = Session(scope, settings.wrap_source(sources), setup)
 
     def has_recorded(self, request: Request) -> bool:
         """Whether the cassette holds a request with this method and path."""

@@ -53,7 +53,8 @@ class Attempt:
 
 def note_mode(result: TestResult, mode: Mode) -> None:
     trace = mode.session.trace
-    result.requests += len(mode.checked) if isinstance(mode, Adopted) else sum(not step.missed for step in trace)
+    checked = [step for step in trace if not step.missed and not step.exchange.opened_socket]
+    result.requests += len(mode.checked if isinstance(mode, Adopted) else checked)
     warnings = {f.rule: f for step in reversed(trace) for f in step.checked.findings if f.severity == "warning"}
     for finding in warnings.values():
         if all(finding.rule != earlier.rule for earlier in result.warnings):

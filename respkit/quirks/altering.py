@@ -10,9 +10,9 @@ from respkit.protocol import Parser, sse
 from respkit.protocol.emitter import emit, renumber
 from respkit.protocol.grammar import TERMINAL, channels_of
 from respkit.protocol.values import Json, as_dict, canonical, clone, dicts, dumps
-from respkit.quirks.definition import Draft, NotApplicable, Quirk, Stage
+from respkit.quirks.definition import Draft, NotApplicable, Over, Quirk, Stage
 from respkit.quirks.plan import Plan, Use
-from respkit.traffic import Exchange, Kind, Response
+from respkit.traffic import Exchange, Kind, Request, Response
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,21 @@ class _DoesNotApply(Exception):
 
 def can_alter(exchange: Exchange) -> bool:
     whole = exchange.response.ending == "closed" and exchange.has_turn and not exchange.error
-    return whole and not exchange.teardown and exchange.request.kind in (Kind.create, Kind.retrieve)
+    is_alterable = exchange.request.kind in (Kind.create, Kind.retrieve) or _steers(exchange.request)
+    return whole and not exchange.teardown and is_alterable
+
+
+def _steers(request: Request) -> bool:
+    return request.on_socket and request.fields.get("type") == "response.steer"
+
+
+def _carries(request: Request) -> tuple[Over, ...]:
+    """The kinds of quirk that an answer to it can have. A client may rightly ignore what becomes of a warm-up."""
+    if request.warms_up:
+        return (Over.warm_up,)
+    if _steers(request):
+        return (Over.steer,)
+    return (Over.anything, Over.socket, Over.handshake) if request.on_socket else (Over.anything, Over.http)
 
 
 class Original:
@@ -65,7 +79,7 @@ class Original:
         for use in sorted([*uses, *brought], key=lambda each: order.index(each.quirk.name)):
             by_stage[use.quirk.stage].append(use)
         first_stage = min(by_stage, default=Stage.wire)
-        wire = replace(self.exchange.response, headers=dict(self.exchange.response.headers), times=[])
+        wire = replace(self.exchange.response, headers=dict(self.exchange.response.headers), times=[], gaps=[])
         draft = Draft(self.exchange.request.fields, self.stream, clone(self._result), wire)
 
         def run(stage: Stage) -> None:
@@ -91,6 +105,8 @@ class Original:
         return Altered(draft.wire, tuple(uses), result, draft.cut_calls)
 
     def _run(self, use: Use, draft: Draft) -> bool:
+        if use.quirk.over not in _carries(self.exchange.request):
+            return False
         if not (self.stream or use.quirk.unstreamed or use.quirk.stage is Stage.response):
             return False
         try:

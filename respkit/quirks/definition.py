@@ -50,6 +50,15 @@ class Stage(IntEnum):
     wire = 5
 
 
+class Over(Enum):
+    anything = "any transport"
+    http = "HTTP"
+    socket = "a WebSocket"
+    handshake = "a WebSocket's handshake"
+    warm_up = "a warm-up"
+    steer = "a steer"
+
+
 class NotApplicable(Exception):
     pass
 
@@ -117,6 +126,7 @@ class Quirk:
     """It shows only to a client that gets the body chunk by chunk."""
     lasts: bool = False
     """A retry meets it again."""
+    over: Over = Over.anything
 
     @property
     def name(self) -> str:

@@ -9,7 +9,7 @@ from respkit.protocol.errors import error_body
 from respkit.protocol.grammar import ARGUMENTS, INPUT
 from respkit.protocol.values import Json
 from respkit.quirks.calls import cut_point
-from respkit.quirks.definition import NETWORK, Draft, Effect, Stage, need, quirk
+from respkit.quirks.definition import NETWORK, Draft, Effect, Over, Stage, need, quirk
 from respkit.traffic import Ending, Response
 
 _RAISE = "Raise, with the server's code and message, or retry."
@@ -147,7 +147,7 @@ def context_overflow(draft: Draft, form: int) -> None:
     _error(draft, form, "context_length_exceeded", "Your input exceeds the context window of this model.")
 
 
-@quirk(Stage.ending, Effect.answer, "broken", "Let the first terminal event end the turn.")
+@quirk(Stage.ending, Effect.answer, "broken", "Let the first terminal event end the turn.", over=Over.http)
 def terminal_twice(draft: Draft, form: int) -> None:
     """The terminal event comes twice."""
     draft.events.append(dict(draft.events[-1]))
@@ -173,20 +173,28 @@ def stall_before_terminal(draft: Draft, form: int) -> None:
     draft.wire = Response(200, draft.wire.headers, frames[:last], "stalled")
 
 
-@quirk(Stage.wire, Effect.same, "chatgpt, gateways", "Return at the terminal event.", stalls=True, chunked=True)
+@quirk(
+    Stage.wire,
+    Effect.same,
+    "chatgpt, gateways",
+    "Return at the terminal event.",
+    stalls=True,
+    chunked=True,
+    over=Over.http,
+)
 def held_open(draft: Draft, form: int) -> None:
     """The connection stays open after the terminal event."""
     need(draft.wire.ending == "closed" and draft.wire.streamed)
     draft.wire.ending = "stalled"
 
 
-@_http("chatgpt, gateways", "Report it as a failure.", error=StreamEnded)
+@_http("chatgpt, gateways", "Report it as a failure.", error=StreamEnded, over=Over.http)
 def empty_body(draft: Draft, form: int) -> None:
     """HTTP 200 comes with an empty body."""
     draft.wire = Response(200, draft.wire.headers)
 
 
-@_http("gateways", "Report it as a failure.", error=StreamEnded)
+@_http("gateways", "Report it as a failure.", error=StreamEnded, over=Over.http)
 def html_body(draft: Draft, form: int) -> None:
     """HTTP 200 comes with an HTML page."""
     _reply(draft, 200, b"<html><body>Please sign in.</body></html>")
@@ -228,7 +236,7 @@ def unreachable(draft: Draft, form: int) -> None:
     draft.wire = Response(0)
 
 
-@_http(NETWORK, "Check the status before you parse the body.", error=StreamEnded)
+@_http(NETWORK, "Check the status before you parse the body.", error=StreamEnded, over=Over.http)
 def http_502_html(draft: Draft, form: int) -> None:
     """A proxy answers with HTTP 502 and an HTML page."""
     _reply(draft, 502, b"<html><body>502 Bad Gateway</body></html>")

@@ -9,9 +9,9 @@ from itertools import accumulate
 
 from respkit.protocol.grammar import TEXT
 from respkit.protocol.values import dumps
-from respkit.quirks.definition import NETWORK, Draft, Effect, Stage, need, quirk
+from respkit.quirks.definition import NETWORK, Draft, Effect, Over, Stage, need, quirk
 
-_frames = partial(quirk, Stage.frames, Effect.same)
+_frames = partial(quirk, Stage.frames, Effect.same, over=Over.http)
 _chunks = partial(
     quirk,
     Stage.wire,
@@ -20,6 +20,7 @@ _chunks = partial(
     "Buffer bytes until an event is whole.",
     unstreamed=True,
     chunked=True,
+    over=Over.http,
     group="chunks",
 )
 _SPEC = "Parse SSE by the WHATWG rules."
@@ -41,7 +42,7 @@ def malformed_event(draft: Draft, form: int) -> None:
     draft.wire.frames.insert(min(1, len(draft.wire.frames) - 1), malformed)
 
 
-@quirk(Stage.frames, Effect.answer, "broken", "Go by the `type` in the data.", group="names")
+@quirk(Stage.frames, Effect.answer, "broken", "Go by the `type` in the data.", group="names", over=Over.http)
 def wrong_event_names(draft: Draft, form: int) -> None:
     """Each `event:` line says `message`."""
     _each(draft, lambda frame: _NAME_LINE.sub(b"event: message\n", frame))

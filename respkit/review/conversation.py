@@ -7,6 +7,7 @@ from respkit.protocol.values import Json, as_str, brief, printable
 from respkit.review.layout import Layout
 from respkit.traffic import Exchange
 from respkit.traffic.conversation import walk
+from respkit.traffic.messages import message_type
 
 Line = tuple[str, str]
 
@@ -14,10 +15,11 @@ Line = tuple[str, str]
 def conversation(exchanges: list[Exchange]) -> Iterator[Line]:
     """(speaker, text) pairs. An empty speaker marks a heading."""
     instructions = None
-    for number, moment in enumerate(walk(exchanges), 1):
+    for number, moment in enumerate(walk(each for each in exchanges if not each.opened_socket), 1):
         exchange, request = moment.exchange, moment.exchange.request
         model = as_str(request.fields.get("model"))
-        yield "", printable(f"{number}. {request.method} {request.host}{request.parts.path} {model}".rstrip())
+        method = message_type(request) if request.on_socket and request.route else request.method
+        yield "", printable(f"{number}. {method} {request.host}{request.parts.path} {model}".rstrip())
         if request.fields.get("instructions", instructions) != instructions:
             instructions = request.fields["instructions"]
             yield "instructions", printable(as_str(instructions))
@@ -49,7 +51,9 @@ def describe(item: Json) -> Line:
 def _ending(exchange: Exchange) -> str:
     response, usage = exchange.response, exchange.turn.usage
     how = "" if response.ending == "closed" else f" ({response.ending})"
-    if response.ok and not exchange.has_turn:
+    if response.close:
+        how += f", and the server closed the connection with code {response.close.code}"
+    if response.ok and not exchange.has_turn and not exchange.request.on_socket:
         return f"HTTP {response.status}, {len(response.body):,} bytes{how}"
     if exchange.error:
         status = "" if response.ok else f"HTTP {response.status}: "

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from respkit.protocol import sse
 from respkit.protocol.grammar import RESULTS, call_key, input_items, kind_of, message_text, parts_of
 from respkit.protocol.models import is_loopback, origin_of
 from respkit.protocol.values import Json, as_dict, as_str, canonical, listed, printable, try_loads
@@ -16,6 +17,7 @@ from respkit.review.mask import Mask
 from respkit.traffic import Exchange, Request
 from respkit.traffic.conversation import Moment, walk
 from respkit.traffic.ledger import Ledger
+from respkit.traffic.messages import message_type
 from respkit.traffic.request import responses_suffix
 from respkit.traffic.sameness import JUDGED_HEADERS, same
 
@@ -41,7 +43,8 @@ FORMAT_1 = Style(version=1, headers=(), sort_properties=True)
 def transcript(exchanges: list[Exchange], mask: Mask | None = None, style: Style = SNAPSHOT) -> str:
     if style.version == 1:
         exchanges = list(map(_with_format_1_route, exchanges))
-    return "\n".join(_Writer(mask or Mask(), style).lines(_without_polls(exchanges))) + "\n"
+    exchanges = _without_polls([exchange for exchange in exchanges if not exchange.opened_socket])
+    return "\n".join(_Writer(mask or Mask(), style).lines(exchanges)) + "\n"
 
 
 def last_request(exchanges: list[Exchange], mask: Mask) -> str:
@@ -98,6 +101,7 @@ class _Writer:
         self._items = ItemWriter(self._layout, mask, shows_white_space=style.version > 1)
         self._by_conversation: dict[bytes, _Shown] = {}
         self._latest: _Shown | None = None
+        self._connections: dict[int, int] = {}
 
     def lines(self, exchanges: list[Exchange]) -> Iterator[str]:
         bodies = [self._mask.apply(exchange.request.payload) for exchange in exchanges]
@@ -121,6 +125,8 @@ class _Writer:
             if exchange.request.route:
                 yield from self._request(moment, body, pinned if exchange.request.creates else {})
                 yield from self._response(moment.number, exchange)
+                if close := exchange.response.close:
+                    yield f"the server closes the connection, with code {close.code}"
             else:
                 others += 1
                 yield from self._other_call(others, exchange, body, api_hosts)
@@ -142,9 +148,16 @@ class _Writer:
 
     def _request(self, moment: Moment, body: Any, pinned: dict[str, str]) -> Iterator[str]:
         number, request = moment.number, moment.exchange.request
-        yield f"request {number}  {printable(request.method)} {self._target(request)}"
+        if request.on_socket:
+            connection = self._connections.setdefault(request.connection, len(self._connections) + 1)
+            kind = printable(message_type(request)).replace("\n", " ")
+            yield f"request {number}  {kind} on connection {connection} to {self._target(request)}"
+        else:
+            yield f"request {number}  {printable(request.method)} {self._target(request)}"
         yield from _indented(self._headers(request))
-        if body and isinstance(body, dict):
+        if body and isinstance(body, dict) and request.method == "SEND":
+            yield from _indented(self._fields({key: value for key, value in body.items() if key != "type"}))
+        elif body and isinstance(body, dict):
             yield from _indented(self._settings_and_input(number, body, pinned, moment.ledger))
         elif request.body:
             yield from _indented(self._layout.lines("body", request.body.decode(errors="replace")))
@@ -154,14 +167,18 @@ class _Writer:
         # A test that was recorded with a base URL replays without one.
         if host in api_hosts or is_loopback(host) or origin_of(exchange.answered_at) in ("openai", "azure"):
             host = ""
-        yield f"other request {number}  {printable(request.method)} {printable(host)}{self._target(request)}"
+        method = "upgrade" if request.opens_socket else printable(request.method)
+        yield f"other request {number}  {method} {printable(host)}{self._target(request)}"
         yield from _indented(self._headers(request))
         if body and isinstance(body, dict):
-            yield from _indented(line for key in sorted(body) for line in self._layout.lines(label(key), body[key]))
+            yield from _indented(self._fields(body))
         elif request.body:
             yield from _indented(self._layout.lines("body", body))
         yield f"other response {number}  HTTP {exchange.response.status or 'no answer'}"
         self._name_made_object(exchange, f"id in other response {number}")
+
+    def _fields(self, body: Json) -> Iterator[str]:
+        return (line for key in sorted(body) for line in self._layout.lines(label(key), body[key]))
 
     def _name_made_object(self, exchange: Exchange, name: str) -> None:
         if not exchange.response.streamed and (name or not exchange.teardown):
@@ -246,7 +263,7 @@ class _Writer:
         response, turn = exchange.response, exchange.turn
         if not exchange.has_turn:
             code = exchange.error.code if exchange.error else None
-            yield f"response {number}  HTTP {response.status or 'no answer'}" + (f" {label(code)}" if code else "")
+            yield f"response {number}  {_no_turn(exchange)}" + (f" {label(code)}" if code else "")
             return
         if response.ending != "closed":
             ending: str = response.ending
@@ -267,6 +284,13 @@ class _Writer:
             self._layout.name_text(message_text(item), f"text of {where}")
             for key in ("id", "call_id", "container_id", "encrypted_content"):
                 self._layout.name_id(item.get(key), where if key == "call_id" else f"{key} of {where}")
+
+
+def _no_turn(exchange: Exchange) -> str:
+    if not exchange.request.on_socket or not exchange.response.ok:
+        return f"HTTP {exchange.response.status or 'no answer'}"
+    kinds = dict.fromkeys(event["type"] for event in sse.events(exchange.response.body))
+    return printable(", ".join(kinds)).replace("\n", " ") or "no event"
 
 
 def _indented(lines: Iterable[str]) -> Iterator[str]:

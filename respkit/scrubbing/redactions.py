@@ -73,5 +73,5 @@ def redact_request_like(sent: Request, recorded: Request, learn: Callable[[str],
     url = sent.parts._replace(path=field("path"), query=field("query")).geturl()
     if sent.json is None and redact_like(sent.payload, recorded.payload, learn) == recorded.payload:
         headers = sent.headers | {"content-type": recorded.headers.get("content-type", "")}
-        return Request(sent.method, url, headers, content=recorded.content)
-    return Request(sent.method, url, sent.headers, redact_like(sent.json, recorded.json, learn), sent.content)
+        return replace(sent, url=url, headers=headers, content=recorded.content)
+    return replace(sent, url=url, json=redact_like(sent.json, recorded.json, learn))

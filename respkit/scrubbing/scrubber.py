@@ -15,6 +15,7 @@ from respkit.scrubbing.evidence import Secret, SecretKind, Span
 from respkit.scrubbing.looks import Name, is_placeholder, looks_like, looks_random, read_name
 from respkit.scrubbing.redactions import IDENTITY_MARKS, REDACTED
 from respkit.traffic import Exchange, Request, Response
+from respkit.traffic.messages import BINARY
 
 _KEPT_HEADER = re.compile(
     r"content-type|content-disposition|location|(?:openai|anthropic)-(?:beta|version)|retry-after(?:-ms)?"
@@ -23,6 +24,8 @@ _KEPT_HEADER = re.compile(
 _USER_INFO = re.compile(r"(?<=://)[^/?#@\s]+(?=@)")
 _SHORTENED = re.compile(r"(?<![\w-])[\w-]{8,400}(?=\.\.\.)|(?<=\.\.\.)[\w-]{8,400}")
 _SHORTEST = 8
+# Codex sends one with each request. It names the machine.
+_INSTALLATION = re.compile(r"installation[-_]id\Z")
 
 
 def _may_be_secret(value: str) -> bool:
@@ -88,9 +91,8 @@ class Scrubber:
         if request.route and isinstance(body, dict):
             body = body | self._identities(request.fields)
         url = _USER_INFO.sub(self._user_info, request.url)
-        return Request(
-            request.method, self.text(url), self._headers(request.headers), body, self._bytes(request.content)
-        )
+        headers, content = self._headers(request.headers), self._bytes(request.content)
+        return Request(request.method, self.text(url), headers, body, content, request.connection)
 
     def text(self, text: str) -> str:
         if len(text) < _SHORTEST:
@@ -116,7 +118,8 @@ class Scrubber:
             frames = response.frames if clean == value else [dumps(clean)]
         else:
             frames = [self._bytes(frame) for frame in response.frames]
-        return replace(response, headers=self._headers(response.headers), frames=frames)
+        close = response.close and replace(response.close, reason=self.text(response.close.reason))
+        return replace(response, headers=self._headers(response.headers), frames=frames, close=close)
 
     def _headers(self, headers: dict[str, str]) -> dict[str, str]:
         kept = {name: value for name, value in headers.items() if _KEPT_HEADER.fullmatch(name)}
@@ -173,6 +176,10 @@ class Scrubber:
     def _string(self, text: str, key: str) -> str:
         if key == "encrypted_content" or (text.startswith("data:") and ";base64," in text[:100]):
             return text
+        if _INSTALLATION.search(key) and not is_placeholder(text):
+            self.learn([secret := Secret(text, SecretKind.identity, f"the `{key}` field")])
+            self.replaced[secret] = None
+            return REDACTED
         name, value = read_name(key), evidence.without_scheme(text)
         has_scheme = text.startswith("Bearer ") and " " not in value and not is_placeholder(value)
         if name in (Name.credential, Name.password) and (has_scheme or looks_like(name, value)):
@@ -232,7 +239,7 @@ class Scrubber:
         for frame, old, event in zip(frames, events, edited, strict=True):
             new = self._value(event)
             if new != old:
-                clean.append(sse.frame(new))
+                clean.append((BINARY if frame.startswith(BINARY) else b"") + sse.frame(new))
             elif old is None or re.search(rb"(?m)^(?::|id:)", frame):
                 clean.append(self._bytes(frame))
             else:

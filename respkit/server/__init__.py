@@ -21,7 +21,8 @@ def serving(mode: Mode) -> Iterator[str]:
     """Gives the base URL of a server for a test's own session."""
     require_extra()
     from respkit.server.app import Front
+    from respkit.server.desk import Desk
 
-    with Front(mode, os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).serving() as url:
+    with Front(Desk(mode, os.environ.get("OPENAI_BASE_URL") or OPENAI_URL)).serving() as url:
         mode.session.scope.let_through(url)
         yield url

@@ -6,18 +6,21 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
 
+from respkit.adapters.children import KEY_VARIABLES
 from respkit.fuzz.rig import Rig
 from respkit.fuzz.trial import Ending, Frame, Observation, Outcome, Trial, Wait
 from respkit.fuzz.watching.describing import Describer
 from respkit.modes import Mode, Settings
 from respkit.portable import is_windows
-from respkit.protocol.models import KEY_VARIABLE
 from respkit.server.app import Front
+from respkit.server.desk import Desk
 from respkit.sources import DUMMY_KEY
 
+URL_PLACEHOLDER = "{base_url}"
 # How Node, Python, Java, Rust and Go report an accident.
 _CRASH = re.compile(
     r"^(?:Uncaught |[\w.]+\.)?(?:(?:Type|Reference|Syntax|Attribute|Key|Index|UnboundLocal|JSONDecode)Error\b.*)"
@@ -41,18 +44,37 @@ class Program:
     """It never sees a real key."""
 
     command: Sequence[str]
-    front: Front
-    url: str
     settings: Settings
     open_mode: Callable[[Settings], Mode]
     timeout: float
+    stall: float | None = None
+    _idle: SimpleQueue[tuple[Desk, str]] = field(default_factory=SimpleQueue)
+    _servers: ExitStack = field(default_factory=ExitStack)
 
-    def run(self, mode: Mode) -> Ended:
-        self.front.use(mode)
-        environment = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLE.values()}
-        environment |= {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": DUMMY_KEY}
+    def close(self) -> None:
+        self._servers.close()
+
+    def run(self, mode: Mode, on_silence: Callable[[], None] = lambda: None) -> Ended:
+        """Runs that go side by side have a server each."""
+        try:
+            desk, url = self._idle.get_nowait()
+        except Empty:
+            desk = Desk(mode, stall_limit=self.stall)
+            url = self._servers.enter_context(Front(desk).serving())
+        desk.use(mode)
+        desk.on_silence = on_silence
+        try:
+            return self._run_against(url)
+        finally:
+            desk.hang_up()
+            self._idle.put((desk, url))
+
+    def _run_against(self, url: str) -> Ended:
+        program, *arguments = (each.replace(URL_PLACEHOLDER, url) for each in self.command)
+        environment = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES}
+        environment |= {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": DUMMY_KEY}
         # On Windows, `npm` is `npm.cmd`, which only a shell would find.
-        command, pipe = [shutil.which(self.command[0]) or self.command[0], *self.command[1:]], subprocess.PIPE
+        command, pipe = [shutil.which(program) or program, *arguments], subprocess.PIPE
         with subprocess.Popen(
             command, env=environment, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
         ) as child:
@@ -66,8 +88,7 @@ class Program:
 
     def execute(self, rig: Rig) -> Trial:
         mode = self.open_mode(rig.adapt(self.settings))
-        self.front.on_silence = lambda: rig.waits.note(Wait("was still reading when --stall had passed"))
-        ended = self.run(mode)
+        ended = self.run(mode, lambda: rig.waits.note(Wait("was still reading when --stall had passed")))
         if ended.outcome.ending is Ending.stopped:
             rig.waits.note(Wait("had to be stopped"))
         describer = Describer()

@@ -13,7 +13,10 @@ from respkit.protocol import Model, StopReason, sse
 from respkit.protocol.grammar import DONE, kind_of
 from respkit.protocol.models import key_header, origin_of
 from respkit.protocol.values import Json, as_dict, try_loads
+from respkit.server.probe_socket import ProbeSocket
 from respkit.traffic import JSON_TYPE, Exchange, Request
+from respkit.traffic.messages import as_http_error
+from respkit.traffic.request import with_transport
 from respkit.wire import Recorder
 
 Status = Literal["ok", "wrong", "odd", "not supported", "model did not cooperate"]
@@ -53,16 +56,20 @@ class Probe:
         self._url = httpx.URL(url)
         self._model, self._prompt, self._extra = Model(model, encrypted_reasoning=True), prompt, extra
         self._headers = JSON_TYPE | key_header(origin_of(url), key)
-        self._http = httpx.Client(timeout=timeout)
+        self._http, self._timeout = httpx.Client(timeout=timeout), timeout
         self.exchanges: list[Exchange] = []
 
     def run(self) -> list[Result]:
         with self._http:
-            results = [*self._text(), *self._tools(), *self._truncation(), *self._errors()]
+            results = [*self._text(), *self._tools(), *self._truncation(), *self._errors(), *self._socket()]
         broken: dict[str, Result] = {}
         for number, exchange in enumerate(self.exchanges, 1):
             whole = exchange.response.ending == "closed"
-            for found in check_response(exchange.response.body, whole=whole) if exchange.response.ok else ():
+            for found in (
+                check_response(exchange.response.body, whole=whole)
+                if (exchange.response.ok and not exchange.request.on_socket) or exchange.has_turn
+                else ()
+            ):
                 status: Status = "wrong" if found.severity == "error" else "odd"
                 if found.rule not in broken or (status, broken[found.rule].status) == ("wrong", "odd"):
                     broken[found.rule] = Result(
@@ -70,8 +77,11 @@ class Probe:
                     )
         return results + (list(broken.values()) or [Result("event order, ids, indexes, deltas and usage", "ok")])
 
+    def _at(self, path: str) -> httpx.URL:
+        return self._url.copy_with(path=f"{self._url.path.rstrip('/')}/responses{path}")
+
     def _send(self, method: str, path: str, body: Json | None) -> Exchange:
-        url = self._url.copy_with(path=f"{self._url.path.rstrip('/')}/responses{path}")
+        url = self._at(path)
         request = Request(method, str(url), self._headers, body)
         recorder = Recorder(request, self.exchanges.append)
         try:
@@ -87,9 +97,12 @@ class Probe:
         return recorder.exchange
 
     def _ask(self, history: History | str, **options: Any) -> Exchange:
+        return self._send("POST", "", self._body(history, **options))
+
+    def _body(self, history: History | str, **options: Any) -> Json:
         entries = [User(history)] if isinstance(history, str) else history
         options = {"stream": True, "max_output_tokens": 1000, "origin": origin_of(str(self._url)), **options}
-        return self._send("POST", "", build_request(self._model, entries, **options) | self._extra)
+        return build_request(self._model, entries, **options) | self._extra
 
     def _text(self) -> Iterator[Result]:
         streamed = self._ask(self._prompt)
@@ -211,6 +224,38 @@ class Probe:
             yield Result("error shape", "odd", "The body has no `error.message`.", "Clients show a generic error.")
         else:
             yield Result("error shape", "ok")
+
+    def _socket(self) -> Iterator[Result]:
+        socket = ProbeSocket(with_transport(str(self._at("")), socket=True), self._headers, self._timeout)
+        try:
+            if (status := socket.status) != 101:
+                yield Result(
+                    "WebSocket", "not supported", f"The upgrade got {f'HTTP {status}' if status else 'no answer'}."
+                )
+                return
+            parent = None
+            for name, more in (
+                ("WebSocket", {}),
+                ("WebSocket, unstored parent", {}),
+                ("WebSocket, warm-up", {"generate": False}),
+            ):
+                exchange = socket.ask(
+                    self._body(self._prompt, stream=None, store=False, previous_response_id=parent, **more)
+                )
+                yield _socket_result(name, exchange)
+                parent = exchange.turn.id if exchange and not parent and not exchange.error else None
+        finally:
+            self.exchanges += socket.close()
+
+
+def _socket_result(name: str, exchange: Exchange | None) -> Result:
+    if exchange is None:
+        return Result(name, "odd", "The connection had closed.", "A client has to connect for each turn.")
+    if refusal := as_http_error(exchange.response):
+        exchange = Exchange(exchange.request, refusal)
+    if exchange.request.warms_up and exchange.turn.items:
+        return Result(name, "wrong", "`generate: false` got output.", "A warm-up is run and billed.")
+    return _failure(name, exchange) or Result(name, "ok")
 
 
 def _outline(items: list[Json]) -> list[str]:

@@ -9,11 +9,14 @@ from pathlib import Path
 
 from respkit.cassette import Cassette, CassetteError
 from respkit.modes import Mode, Record
+from respkit.protocol.values import printable
 from respkit.review import run_view
 from respkit.scrubbing import Scrubber
 from respkit.session import Step
 from respkit.session.errors import difference
 from respkit.traffic import Exchange, Request, Response
+from respkit.traffic.messages import message_type
+from respkit.traffic.request import with_transport
 
 
 def merged(paths: list[Path], as_runs: bool) -> Cassette:
@@ -24,7 +27,7 @@ def merged(paths: list[Path], as_runs: bool) -> Cassette:
     for cassette in cassettes:
         view = run_view(cassette.exchanges)
         request = next(exchange.request for exchange in cassette.exchanges if exchange.request.creates)
-        runs.append(Exchange(request, Response.of(view, stream=bool(request.fields.get("stream")))))
+        runs.append(Exchange(request, Response.of(view, stream=request.streams)))
     return Cassette(runs, scripted=True)
 
 
@@ -75,7 +78,8 @@ class Log:
     def __call__(self, request: Request, result: Step | Exception) -> None:
         scrubber = Scrubber()
         scrubber.learn_environment()
-        line = f"{request.method} {scrubber.request(replace(request, json=None, content=b'')).parts.path}"
+        method = message_type(request) if request.on_socket and request.route else request.method
+        line = f"{printable(method)} {scrubber.request(replace(request, json=None, content=b'')).parts.path}"
         if isinstance(result, Exception):
             self.problems += 1
             self.write(f"{line} refused: {result}")
@@ -86,6 +90,10 @@ class Log:
             if finding.severity == "warning":
                 self.write(scrubber.text(str(finding)))
         if result.answer and result.index is not None and not result.answer.exact and self.shows_differences:
+            recorded = self.mode.recorded.exchanges[result.index]
+            # One recording serves both transports.
+            url = with_transport(request.url, socket=recorded.request.on_socket)
+            if not (change := difference(recorded, replace(request, url=url), self.mode.settings.mask, scrubber)):
+                return
             self.problems += 1
-            change = difference(self.mode.recorded.exchanges[result.index], request, self.mode.settings.mask, scrubber)
             self.write(f"It differs from recorded request {result.index + 1}:\n{change}")

@@ -30,7 +30,7 @@ class Store:
         """Note a played exchange. Gives the answer in its place if the client asked for the background."""
         self._played.append(exchange)
         body = exchange.request.fields
-        if body.get("background") and not body.get("stream") and exchange.finished:
+        if body.get("background") and not exchange.request.streams and exchange.finished:
             self._background[exchange.turn.id] = "queued"
             return Response.of(unfinished(exchange.result, "queued") | {"background": True})
         return None

@@ -53,7 +53,7 @@ class Scope:
         address = _address(request.url)
         if self.ignores(address):
             return Reach.ignored
-        if request.route:
+        if request.route or request.opens_socket:
             self._api.add(address)
             return Reach.responses
         # The SDK may call for embeddings before it calls for a response.

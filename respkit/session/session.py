@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from respkit.checks import Finding
-from respkit.checks.rulebook import Checked, Rulebook
+from respkit.checks.rulebook import Checked, Precedent, Rulebook
 from respkit.protocol.values import printable
 from respkit.review.mask import Mask
 from respkit.scrubbing import Scrubber
@@ -25,6 +25,8 @@ _FULL = Abilities()
 
 class Stalls:
     """Told when an answer goes silent and the read has no timeout. The adapter then raises one all the same."""
+
+    is_watched = False
 
     def met(self) -> None: ...
 
@@ -121,8 +123,14 @@ class Session:
                 return Player(Response(204))
             if reach is Reach.foreign and reach in self.scope.handles:
                 self.refuse_host(request.host)
-            if request.headers.get("upgrade", "").lower() == "websocket":
-                self.refuse(f"respkit cannot record or replay a WebSocket ({request.host}). Use HTTP in this test.")
+            if request.on_socket and reach is not Reach.responses:
+                self.refuse(
+                    f"respkit records a WebSocket only to the Responses API, and this one is to {request.host}"
+                    f"{request.parts.path}. Add that host to `respkit_ignore_hosts` to let it through."
+                )
+            if request.kind in (Kind.create, Kind.compact):
+                self._hear_answers()
+                request.inherited = self._conversation.inherited(request.fields)
             reply = self._source.answer(request)
             checked = self._check(request, reply)
             if isinstance(reply, Miss):
@@ -204,20 +212,23 @@ class Session:
             self._responses_requests += 1
             self._unheard[self._responses_requests] = entry
 
-    def _check(self, request: Request, reply: Answer | Forward | Miss) -> Checked:
-        if request.kind not in (Kind.create, Kind.compact):
-            return Checked()
-        # An answer is parsed only now, since the last one of a test is never needed.
+    def _hear_answers(self) -> None:
+        """An answer is parsed only when a later request needs it, which the last one of a test never is."""
         for number, entry in list(self._unheard.items()):
             if not isinstance(entry.transfer, Recorder) or entry.transfer.complete:
                 self._conversation.add(entry.exchange, number)
                 del self._unheard[number]
+
+    def _check(self, request: Request, reply: Answer | Forward | Miss) -> Checked:
+        if request.kind not in (Kind.create, Kind.compact):
+            return Checked()
         url, precedent = request.url, None
         if isinstance(reply, Answer):
             url, precedent = reply.exchange.answered_at, reply.precedent
         elif isinstance(reply, Forward):
             # The real server is about to give its own verdict.
-            precedent = request.fields
+            precedent = Precedent(request.fields)
         elif reply.nearest:
             url = reply.nearest.answered_at
-        return self.setup.rulebook.check(request.fields, url, self._conversation.ledger, precedent)
+        carrier = self._conversation.carrier(request)
+        return self.setup.rulebook.check(request.fields, url, self._conversation.ledger, carrier, precedent)

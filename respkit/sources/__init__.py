@@ -2,6 +2,7 @@
 
 from respkit.sources.recorded import Closest, Elsewhere, Recorded
 from respkit.sources.scripted import Scripted, ScriptedAnswer
+from respkit.sources.socket_defaults import SocketDefaults
 from respkit.sources.source import Answer, Either, FirstOf, Forward, Miss, Remedy, Reply, Source
 from respkit.sources.upstream import DUMMY_KEY, Upstream
 
@@ -19,6 +20,7 @@ __all__ = [
     "Reply",
     "Scripted",
     "ScriptedAnswer",
+    "SocketDefaults",
     "Source",
     "Upstream",
 ]

@@ -1,13 +1,13 @@
 """A request as routing compares it, and which of two recordings it is more like."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 from respkit.protocol.grammar import input_items, message_text
-from respkit.protocol.values import as_dict, dumps
+from respkit.protocol.values import Json, as_dict, dumps
 from respkit.review.mask import Mask
 from respkit.scrubbing.redactions import REDACTED, redact_like
 from respkit.traffic import Request
@@ -18,8 +18,9 @@ _WORD = re.compile(r"[\u2e80-\U0010ffff]|[^\W_]+")
 
 
 class Comparable:
-    def __init__(self, request: Request, mask: Mask) -> None:
-        self.request, self._mask = request, mask
+    def __init__(self, request: Request, mask: Mask, history: Callable[[], list[Json]] | None = None) -> None:
+        """`history` gives its input with the chain expanded, for a request that no session has seen."""
+        self.request, self._mask, self._history = request, mask, history
 
     @cached_property
     def body(self) -> Any:
@@ -29,7 +30,7 @@ class Comparable:
     def whole(self) -> list[Any]:
         request = self.request
         headers = {name: request.headers[name] for name in JUDGED_HEADERS if name in request.headers}
-        return [*map(self._mask.apply, (request.parts.path, request.query, headers)), self.body]
+        return [*map(self._mask.apply, (request.parts.path, request.query, headers)), self.body, request.on_socket]
 
     def is_same_as(self, recorded: "Comparable") -> bool:
         if same(self.whole, recorded.whole):
@@ -47,16 +48,27 @@ class Comparable:
         return input_items({"input": body.get("input", body.get("messages"))})
 
     @cached_property
+    def _inherited(self) -> list[Json]:
+        """A client that recovers may switch between a chain and the whole history."""
+        if not self.request.fields.get("previous_response_id"):
+            return []
+        if self._history is None:
+            return self.request.inherited or []
+        history = self._history()
+        return history[: len(history) - len(input_items(self.request.json))]
+
+    @cached_property
     def follows(self) -> tuple[object, ...]:
         """The last things that the server said. They fix the point in a conversation, whatever the client adds."""
-        latest_first = self._items[::-1]
+        latest_first = (self._inherited + self._items)[::-1]
         call_ids = (item.get("call_id") or item.get("tool_call_id") for item in latest_first)
         said = (message_text(item).strip() for item in latest_first if item.get("role") == "assistant")
-        return as_dict(self.body).get("previous_response_id"), next(filter(None, call_ids), None), next(said, None)
+        unknown_parent = None if self._inherited else as_dict(self.body).get("previous_response_id")
+        return unknown_parent, next(filter(None, call_ids), None), next(said, None)
 
     @cached_property
     def features(self) -> frozenset[object]:
-        return frozenset(_features(self.whole, ""))
+        return frozenset(_features([self.whole, self._inherited], ""))
 
     def likeness(self, recorded: "Comparable") -> int:
         shared = len(self.features & recorded.features)

@@ -6,11 +6,13 @@ from dataclasses import replace
 from functools import cached_property
 
 from respkit.cassette import Cassette
+from respkit.checks.rulebook import Precedent
 from respkit.review.mask import Mask
 from respkit.scrubbing.redactions import restore_identities
 from respkit.sources.routing import MAX_REPEATS, Match, NoMatch, Router, Routes, Why
 from respkit.sources.source import Answer, Miss, Remedy, Reply
 from respkit.traffic import Exchange, Request
+from respkit.traffic.messages import message_type
 
 
 class Recorded:
@@ -24,7 +26,7 @@ class Recorded:
     def answer(self, request: Request) -> Reply:
         found = self._router.match(request)
         if isinstance(found, Match):
-            return _answer(self._cassette, found, request)
+            return _answer(self.routes, found, request)
         nearest = None if found.nearest is None else self._cassette.exchanges[found.nearest]
         return Miss(_reason(found, request), Remedy.record_again, nearest)
 
@@ -33,7 +35,6 @@ class Closest:
     """Any request gets the answer that fits it best, however often. For a server, and for another plugin's cassette."""
 
     def __init__(self, cassette: Cassette, mask: Mask) -> None:
-        self._cassette = cassette
         self.routes = Routes(cassette, mask)
         self._plays: Counter[int] = Counter()
 
@@ -46,7 +47,7 @@ class Closest:
         index = self.routes.same(sent, indexes)
         match = Match(self._most_alike(request, indexes), False) if index is None else Match(index, True)
         self._plays[match.index] += 1
-        return _answer(self._cassette, match, request)
+        return _answer(self.routes, match, request)
 
     def _most_alike(self, request: Request, indexes: list[int]) -> int:
         sent = self.routes.comparable(request)
@@ -61,30 +62,33 @@ class Elsewhere:
         self._cassettes, self._mask = cassettes, mask
 
     @cached_property
-    def _routes(self) -> list[tuple[Cassette, Routes]]:
-        return [(cassette, Routes(cassette, self._mask)) for cassette in self._cassettes()]
+    def _routes(self) -> list[Routes]:
+        return [Routes(cassette, self._mask) for cassette in self._cassettes()]
 
     def answer(self, request: Request) -> Reply:
-        for cassette, routes in self._routes:
+        for routes in self._routes:
             index = routes.same(routes.comparable(request), routes.of(request))
             if index is not None:
-                return replace(_answer(cassette, Match(index, True), request), index=None)
+                return replace(_answer(routes, Match(index, True), request), index=None)
         return Miss(f"no cassette holds this {_name(request)}.", Remedy.record_again)
 
 
-def _answer(cassette: Cassette, match: Match, request: Request) -> Answer:
-    recorded = cassette.exchanges[match.index]
+def _answer(routes: Routes, match: Match, request: Request) -> Answer:
+    recorded = routes.cassette.exchanges[match.index]
     exchange = recorded.answering(request)
     if (restored := restore_identities(exchange.response, request)) is not exchange.response:
         exchange = Exchange(request, restored, source=exchange.source)
-    if cassette.scripted:
-        precedent = request.fields if recorded.response.status in (400, 404) else None
+    if routes.cassette.scripted:
+        precedent = Precedent(request.fields) if recorded.response.status in (400, 404) else None
     else:
-        precedent = request.fields if match.exact else recorded.request.fields
+        body = request.fields if match.exact else recorded.request.fields
+        precedent = Precedent(body, lambda: routes.moments[match.index].carrier)
     return Answer(exchange, match.index, match.exact, precedent)
 
 
 def _name(request: Request) -> str:
+    if request.on_socket and request.route:
+        return message_type(request)
     return f"{request.method} {'' if request.route else request.host}{request.parts.path}"
 
 

@@ -3,14 +3,17 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import reduce
+from functools import cached_property, partial, reduce
 
 from respkit.cassette import Cassette
 from respkit.protocol.models import is_loopback, origin_of
+from respkit.protocol.values import Json
 from respkit.review.mask import Mask
 from respkit.scrubbing.redactions import REDACTED, behind_marks
 from respkit.sources.likeness import Comparable
 from respkit.traffic import Request
+from respkit.traffic.conversation import Moment, walk
+from respkit.traffic.messages import message_type
 
 MAX_REPEATS = 100
 
@@ -41,15 +44,27 @@ class Routes:
     """A cassette's requests, by where they went."""
 
     def __init__(self, cassette: Cassette, mask: Mask) -> None:
-        self._mask = mask
+        self.cassette, self._mask = cassette, mask
         requests = [exchange.request for exchange in cassette.exchanges]
-        self.recorded = [Comparable(request, mask) for request in requests]
+        self.recorded = [Comparable(each, mask, partial(self._history, at)) for at, each in enumerate(requests)]
         self._api_hosts = {request.host for request in requests if request.route}
         self._indexes: dict[str, list[int]] = defaultdict(list)
         for index, request in enumerate(requests):
             self._indexes[self._key(request)].append(index)
 
+    @cached_property
+    def moments(self) -> list[Moment]:
+        """This parses each answer, so it waits until a request is not as recorded."""
+        return list(walk(self.cassette.exchanges))
+
+    def _history(self, index: int) -> list[Json]:
+        return self.moments[index].history
+
     def _key(self, request: Request) -> str:
+        if request.warms_up:
+            return "warm-up"
+        if request.route and request.method == "SEND":
+            return message_type(request)
         if request.route:
             return f"{request.method} {request.route}"
         # A test that was recorded with a base URL replays without one.

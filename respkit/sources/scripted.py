@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from respkit.checks.rulebook import Precedent
 from respkit.sources.source import Answer, Miss, Reply
 from respkit.traffic import Exchange, Request, Response
 
@@ -21,14 +22,16 @@ class Scripted:
         self.answers = [*(self.answers or []), *answers]
 
     def covers(self, request: Request) -> bool:
-        return self.answers is not None and bool(request.route)
+        return self.answers is not None and (bool(request.route) or request.opens_socket)
 
     def answer(self, request: Request) -> Reply:
         answers = self.answers or []
+        if request.opens_socket or request.warms_up:
+            return Miss("A script holds no handshake and no warm-up.")
         if self.played == len(answers):
             return Miss(f"The script has {len(answers)} answers, and the client sent one more request.")
         self.played += 1
         response = answers[self.played - 1](request, self.played)
         # A script shows nothing about a server, but it may refuse a request on purpose.
-        precedent = request.fields if response.status in (400, 404) else None
+        precedent = Precedent(request.fields) if response.status in (400, 404) else None
         return Answer(Exchange(request, response), precedent=precedent, scripted=self.played - 1)

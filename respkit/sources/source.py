@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Protocol
 
-from respkit.protocol.values import Json
+from respkit.checks.rulebook import Precedent
 from respkit.traffic import Exchange, Request
 
 
@@ -22,8 +22,7 @@ class Answer:
     """Where it stands in the cassette, if it is from there."""
     exact: bool = True
     """Whether the request is the one that it was recorded for."""
-    precedent: Json | None = None
-    """A request that a real server answered so. An error that this has too is no error."""
+    precedent: Precedent | None = None
     scripted: int | None = None
     """Where it stands in the script, if it is from there."""
     quirks: tuple[str, ...] = ()

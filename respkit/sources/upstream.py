@@ -24,5 +24,5 @@ class Upstream:
         return Forward(self._charge)
 
     def _charge(self, exchange: Exchange) -> None:
-        if self.budget:
+        if self.budget and not exchange.request.opens_socket:
             self.budget.charge(exchange)

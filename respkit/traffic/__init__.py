@@ -2,6 +2,17 @@
 
 from respkit.traffic.exchange import Concurrency, Exchange
 from respkit.traffic.request import Kind, Request
-from respkit.traffic.response import FRAMING, JSON_TYPE, SSE_TYPE, Ending, Response
+from respkit.traffic.response import FRAMING, JSON_TYPE, SSE_TYPE, Close, Ending, Response
 
-__all__ = ["FRAMING", "JSON_TYPE", "SSE_TYPE", "Concurrency", "Ending", "Exchange", "Kind", "Request", "Response"]
+__all__ = [
+    "FRAMING",
+    "JSON_TYPE",
+    "SSE_TYPE",
+    "Close",
+    "Concurrency",
+    "Ending",
+    "Exchange",
+    "Kind",
+    "Request",
+    "Response",
+]

@@ -8,6 +8,7 @@ from respkit.protocol.grammar import UNFINISHED
 from respkit.protocol.models import origin_of
 from respkit.protocol.parser import read
 from respkit.protocol.values import Json
+from respkit.traffic.messages import as_http_error
 from respkit.traffic.request import Request
 from respkit.traffic.response import Response
 
@@ -65,16 +66,22 @@ class Exchange:
         return self.response.ok and bool(self.request.route) and bool(self.turn.id or self.turn.items)
 
     @property
+    def opened_socket(self) -> bool:
+        """A handshake that went well says nothing that the requests on its connection do not."""
+        return self.request.opens_socket and self.response.status == 101
+
+    @property
     def finished(self) -> bool:
         """Whether the answer is a response that is no longer queued or in progress."""
         return self.has_turn and self.turn.status not in UNFINISHED
 
     def answering(self, request: Request, *, teardown: bool | None = None) -> "Exchange":
         """This answer to another request, streamed or not as that one asks."""
-        stream = bool(request.fields.get("stream"))
         response = self.response
-        if request.creates and stream != bool(self.request.fields.get("stream")) and self.finished:
-            response = Response.of(self.result, stream=stream)
+        if request.creates and request.streams != self.request.streams and self.finished:
+            response = Response.of(self.result, stream=request.streams)
+        elif self.request.on_socket and not request.on_socket:
+            response = as_http_error(response) or response
         teardown = self.teardown if teardown is None else teardown
         answer = Exchange(request, response, teardown, self.answered_at, self.concurrency)
         if response is self.response:

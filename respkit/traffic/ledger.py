@@ -43,6 +43,20 @@ class Chain(NamedTuple):
     """False if the server holds more than we have seen."""
 
 
+@dataclass(frozen=True)
+class Carrier:
+    """What carries a request, and what that remembers."""
+
+    on_socket: bool = False
+    has_seen_parent: bool = False
+    """The response that `previous_response_id` names came on this connection."""
+    has_evicted_parent: bool = False
+    lanes: int = 0
+    """The named ones of this connection, with this request's."""
+    was_too_big: bool = False
+    """A server has closed a connection over the size of this very request."""
+
+
 class Ledger:
     def __init__(self) -> None:
         self.responses: dict[str, tuple[Json, Turn]] = {}

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 from respkit.protocol.models import origin_of
-from respkit.protocol.values import Json, as_dict, dumps, try_loads
+from respkit.protocol.values import Json, as_dict, as_str, dumps, try_loads
 from respkit.traffic import bodies
 
 _ROUTE = re.compile(r"/responses(?:/[^/]+(?:/(?:cancel|input_items))?)?(?=/?$)")
@@ -25,21 +25,33 @@ class Kind(Enum):
 
 @dataclass
 class Request:
-    """A body is in `json` if it is a JSON object or array, else in `content`. Header names are lower case."""
+    """A body is in `json` if it is a JSON object or array, else in `content`. Header names are lower case.
+
+    On a WebSocket, the handshake is a GET, `response.create` is a POST, and any other message is a SEND.
+    """
 
     method: str
     url: str
     headers: dict[str, str] = field(default_factory=dict)
     json: Any = None
     content: bytes = b""
+    connection: int = 0
+    """Tells one WebSocket from another."""
+    inherited: list[Json] | None = field(default=None, repr=False, compare=False)
+    """The items that `previous_response_id` brings, where a session has seen that response."""
     parts: SplitResult = field(init=False, repr=False, compare=False)
     route: str = field(init=False, repr=False, compare=False)
     """The path from `/responses` on. Empty unless this is a request to the Responses API."""
+    opens_socket: bool = field(init=False, repr=False, compare=False)
+    """It is the handshake of a WebSocket to the Responses API. That has no route, since it asks for no response."""
 
     def __post_init__(self) -> None:
         self.parts = urlsplit(self.url)
         route = responses_suffix(self.parts.path)
         self.route = route if route and self._speaks_responses(route) else ""
+        self.opens_socket = bool(self.route) and self.on_socket and self.method == "GET"
+        if self.opens_socket:
+            self.route = ""
 
     @classmethod
     def from_wire(cls, method: str, url: str, headers: dict[str, str], body: bytes) -> "Request":
@@ -57,10 +69,12 @@ class Request:
             return True
         if not _API_BASE.search(self.parts.path[: self.parts.path.rindex(route)]):
             return False
+        if self.on_socket:
+            return route == "/responses"
         if fields:
             return not _OWN_FIELDS.isdisjoint(fields)
         if route == "/responses":
-            return self.method == "POST" or "upgrade" in self.headers
+            return self.method == "POST"
         return not route.split("/")[2].isdigit()
 
     @property
@@ -76,6 +90,22 @@ class Request:
     @property
     def creates(self) -> bool:
         return self.method == "POST" and self.route == "/responses"
+
+    @property
+    def on_socket(self) -> bool:
+        return self.parts.scheme in ("ws", "wss")
+
+    @property
+    def streams(self) -> bool:
+        return self.on_socket or bool(self.fields.get("stream"))
+
+    @property
+    def warms_up(self) -> bool:
+        return self.on_socket and self.fields.get("generate") is False
+
+    @property
+    def lane(self) -> str:
+        return as_str(self.fields.get("stream_id"))
 
     @property
     def only_reads(self) -> bool:
@@ -113,3 +143,8 @@ class Request:
 def responses_suffix(path: str) -> str:
     found = _ROUTE.search(path)
     return found[0] if found else ""
+
+
+def with_transport(url: str, *, socket: bool) -> str:
+    """The same place, as a WebSocket's URL or as one of HTTP."""
+    return re.sub(r"\A(?:http|ws)", "ws" if socket else "http", url)

@@ -17,6 +17,18 @@ SSE_TYPE = {"content-type": "text/event-stream; charset=utf-8"}
 FRAMING = ("content-encoding", "content-length", "transfer-encoding")
 
 
+@dataclass(frozen=True)
+class Close:
+    """How a server closed a WebSocket."""
+
+    code: int
+    reason: str = ""
+
+
+# No frame has this code. It stands for a connection that broke without one.
+DROPPED = Close(1006)
+
+
 @dataclass(repr=False)
 class Response:
     """`frames` are the decoded body, cut after each event. Status 0 means that no answer came at all."""
@@ -29,6 +41,10 @@ class Response:
     """The milliseconds that passed before each frame."""
     cuts: list[int] | None = None
     """Byte offsets at which to cut the body into chunks, in place of the frames' own ends."""
+    gaps: list[int] = field(default_factory=list)
+    """On a WebSocket, how many other messages passed before each frame, in either direction. Empty if none did."""
+    close: Close | None = None
+    """The server closed the WebSocket after this answer."""
 
     @classmethod
     def from_body(cls, status: int, headers: dict[str, str], body: bytes, ending: Ending = "closed") -> "Response":

@@ -1,6 +1,6 @@
 """Turns an answer into chunks, pauses and a way to break off."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import chain, repeat
@@ -47,7 +47,9 @@ Action = bytes | Pause | AwaitCancel | Break
 class Player:
     def __init__(self, response: Response, delivery: str = "events") -> None:
         self.response = response
-        self._paced = delivery == "paced"
+        self.is_read: Callable[[], bool] | None = None
+        """A WebSocket says so itself, since it takes the answer whole."""
+        self.is_paced = delivery == "paced"
         self._chunks = [response.body] if delivery == "whole" and response.cuts is None else response.chunks()
         self._unread = iter(self._chunks)
 
@@ -56,11 +58,11 @@ class Player:
         if self.response.status:
             return
         if self.response.ending == "abandoned":
-            yield self._await_cancel()
+            yield self.await_cancel()
         yield Break.stall if self.response.ending in ("stalled", "abandoned") else Break.refuse
 
     def body(self) -> Iterator[Action]:
-        if self._paced:
+        if self.is_paced:
             for milliseconds, chunk in zip(chain(self.response.times, repeat(0)), self._unread, strict=False):
                 yield Pause(milliseconds / 1000)
                 yield chunk
@@ -70,14 +72,16 @@ class Player:
         elif self.response.ending == "stalled":
             yield Break.stall
         elif self.response.ending == "abandoned":
-            yield self._await_cancel()
+            yield self.await_cancel()
             yield Break.overrun
 
     @property
     def read_to_end(self) -> bool:
         """Whether the client has had each event. What may follow the last, such as `[DONE]`, does not count."""
+        if self.is_read:
+            return self.is_read()
         unread = self._chunks[len(self._chunks) - length_hint(self._unread) :]
         return not any(b"}" in chunk for chunk in unread)
 
-    def _await_cancel(self) -> AwaitCancel:
+    def await_cancel(self) -> AwaitCancel:
         return AwaitCancel(sum(self.response.times) / 1000 + 1)

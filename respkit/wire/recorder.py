@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import accumulate, count, pairwise
 
 from respkit.protocol import Parser
-from respkit.traffic import FRAMING, Ending, Exchange, Request, Response
+from respkit.traffic import FRAMING, Close, Ending, Exchange, Request, Response
 
 # A test may freeze the clock, so the order of things comes from a counter.
 _ticks = count()
@@ -24,6 +24,9 @@ class Recorder:
         self._arrivals: list[float] = []
         self._parser = Parser()
         self._exchange: Exchange | None = None
+        self._so_far: Exchange | None = None
+        self._gaps: list[int] = []
+        self._close: Close | None = None
 
     @property
     def ended(self) -> bool:
@@ -36,7 +39,11 @@ class Recorder:
 
     @property
     def exchange(self) -> Exchange:
-        return self._exchange or self._build("abandoned")
+        if not self._exchange and not (self._so_far and self._parser.done):
+            self._so_far = self._build("abandoned")
+        exchange = self._exchange or self._so_far
+        assert exchange
+        return exchange
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -69,8 +76,19 @@ class Recorder:
                 yield self._take(chunk)
         self.end("closed")
 
-    def end(self, ending: Ending) -> None:
+    def take_message(self, frame: bytes, gap: int) -> None:
+        """A WebSocket may bring more after the terminal event, but the answer is paid for then."""
+        was_complete = self.complete
+        self._gaps.append(gap)
+        self._take(frame)
+        self._so_far = None
+        if self.complete and not was_complete:
+            on_end, self._on_end = self._on_end, lambda exchange: None
+            on_end(self.exchange)
+
+    def end(self, ending: Ending, close: Close | None = None) -> None:
         if self._exchange is None:
+            self._close = close
             if not self._status:
                 self.last_heard = next(_ticks)
             self._exchange = self._build(ending)
@@ -79,18 +97,22 @@ class Recorder:
 
     def _take(self, chunk: bytes) -> bytes:
         self.last_heard = next(_ticks)
-        self._chunks.append(chunk)
         self._arrivals.append(time.monotonic())
+        self._chunks.append(chunk)
         if self._request.route:
             self._parser.feed(chunk)
         return chunk
 
     def _build(self, ending: Ending) -> Exchange:
         # Clients hang up after the terminal event. That is a whole stream.
-        if ending == "abandoned" and self._parser.done:
+        has_no_terminal = self._request.on_socket and not self._request.creates and self._status
+        if ending == "abandoned" and (self._parser.done or has_no_terminal):
             ending = "closed"
-        response = Response.from_body(self._status, self._headers, b"".join(self._chunks), ending)
-        ends = list(accumulate(map(len, self._chunks)))
+        # Another thread may be adding to them.
+        chunks = self._chunks[:]
+        response = Response.from_body(self._status, self._headers, b"".join(chunks), ending)
+        response.gaps, response.close = self._gaps[: len(chunks)] if any(self._gaps) else [], self._close
+        ends = list(accumulate(map(len, chunks)))
         moments = [self._arrivals[bisect_left(ends, end)] for end in accumulate(map(len, response.frames))]
         if ending == "abandoned":
             moments.append(time.monotonic())

@@ -44,11 +44,13 @@ def test_a_tool_loop_is_recorded_through_the_sdk_and_replays_with_the_server_off
 
 @pytest.mark.parametrize("make", [openai.DefaultAioHttpClient, httpx.AsyncClient, httpx2.AsyncClient])
 async def test_async_transports_record_each_request_once(path, upstream, make):
+    if make is openai.DefaultAioHttpClient and tuple(map(int, aiohttp.__version__.split(".")[:2])) < (3, 14):
+        pytest.skip("the SDK needs a newer aiohttp")
     upstream.script(answer("Hi"))
     for record in ("all", "none"):
         with use_cassette(path, record=record):
             # This brings vcrpy's patch of aiohttp in as well.
-            requests.post(f"{upstream.url}/responses", json=BODY)
+            await through_aiohttp(f"{upstream.url}/responses", {})
             async with openai.AsyncOpenAI(base_url=upstream.url, http_client=make()) as client:
                 assert await ask_async(client=client) == "Hi"
     assert len(Cassette.load(path).exchanges) == len(upstream.requests) == 2
@@ -257,18 +259,6 @@ def test_recording_with_no_key_says_so(path):
         ask()
 
 
-def test_a_websocket_is_refused_before_it_connects(path, upstream):
-    async def connect():
-        async with openai.AsyncOpenAI(base_url=upstream.url).responses.connect():
-            pass
-
-    with pytest.raises(ReplayError, match="WebSocket"), use_cassette(path):
-        openai.OpenAI(base_url=upstream.url).responses.connect().enter()
-    with pytest.raises(ReplayError, match="WebSocket"), use_cassette(path):
-        asyncio.run(connect())
-    assert upstream.requests == []
-
-
 async def through_aiohttp(url, headers):
     async with aiohttp.ClientSession() as client, client.post(url, json=BODY, headers=headers) as response:
         return await response.read()
@@ -386,7 +376,7 @@ def test_what_was_recorded_with_a_base_url_replays_without_one(path, upstream):
 async def test_a_cancelled_stream_is_cancelled_again(path, upstream):
     upstream.script(answer("One two three", quirks=["stall"]))
     for record in ("all", "none"):
-        with use_cassette(path, record=record), pytest.raises(TimeoutError):
+        with use_cassette(path, record=record), pytest.raises(asyncio.TimeoutError):
             client = httpx.AsyncClient()
             await asyncio.wait_for(client.post(f"{upstream.url}/responses", json=BODY), 0.5)
 

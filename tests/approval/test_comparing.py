@@ -83,9 +83,12 @@ def test_comparing(expected, recorded, sent, more):
 
 def test_counting():
     first, second = Sent(ask(), 0), Sent(ask(), 1)
-    assert is_as_recorded([first, second], [0, 1])
-    assert not is_as_recorded([second, first], [0, 1])
-    assert not is_as_recorded([first, replace(second, exact=False)], [0, 1])
+    recorded = Cassette([ask(), ask()])
+    assert is_as_recorded([first, second], [0, 1], recorded)
+    elsewhere = second.exchange.answering(replace(second.exchange.request, connection=7))
+    assert not is_as_recorded([first, replace(second, exchange=elsewhere)], [0, 1], recorded)
+    assert not is_as_recorded([second, first], [0, 1], recorded)
+    assert not is_as_recorded([first, replace(second, exact=False)], [0, 1], recorded)
     assert miscounted([first, first, second], [0, 1, 2]) == ([2], [0])
 
 

@@ -17,10 +17,7 @@ from respkit.script import call, reasoning
 @pytest.mark.parametrize("name", REQUEST_RULES)
 def test_each_request_rule_has_a_failing_and_a_passing_example(name):
     example = EXAMPLES[name]
-    bad, good = (
-        check_request({"model": "gpt-5"} | body, url=example.url, history=example.history())
-        for body in (example.bad, example.good)
-    )
+    bad, good = example.findings(example.bad), example.findings(example.good)
     finding = next(finding for finding in bad if finding.rule == name)
     assert finding.path and finding.message and finding.fix
     assert finding.severity == ("warning" if name == "json-not-mentioned" else REQUEST_RULES[name].severity)

@@ -282,6 +282,8 @@ def test_it_says_who_is_calling_as_the_sdk_does(use, upstream, monkeypatch):
 
 
 def test_the_fees_of_hosted_tools():
+    pytest.importorskip("genai_prices")
+
     def used(*items, **fields):
         return parse(json.dumps({"output": items, **fields}))
 

@@ -366,6 +366,7 @@ def test_the_project_can_set_each_keyword(project):
     assert "Nothing was fuzzed" in project.run(*flags, "-orespkit_fuzz=false").text
 
 
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="needs subtests")
 def test_trials_leave_no_trace_in_pytest_or_other_plugins(project):
     project.write(f"""{SCRIPT}
     import warnings

@@ -3,10 +3,15 @@
 import asyncio
 import inspect
 import re
+from pathlib import Path
 
 import pytest
 
+from respkit.fuzz.trial import Ending
 from respkit.fuzz.watching import tripwire
+from respkit.fuzz.watching.codebase import Codebase
+from respkit.fuzz.watching.outcome import classify
+from respkit.portable import BaseExceptionGroup
 
 SCRIPT = """
     import asyncio, logging, queue, sys, threading, time
@@ -312,3 +317,19 @@ def test_a_watched_function_looks_and_works_as_ever(made):
         assert (asyncio.run(waits(1)), list(yields(a=2)), short(5)) == (2, [3], 5)
     assert runs == [[1, 2, 9, 3, 4], [1], [2], [5]]
     assert originals[3](6) == make_tools()[3](6) and len(runs) == 4
+
+
+def test_an_error_that_is_unwrapped_from_its_group_is_classified():
+    def client():
+        try:
+            raise BaseExceptionGroup("tasks", [AssertionError("the test's own")])
+        except BaseExceptionGroup as group:
+            group.exceptions[0].__context__ = group
+            raise
+
+    with pytest.raises(BaseExceptionGroup) as raised:
+        client()
+    codebase = Codebase(Path.cwd())
+    sides = iter([False, True] * 2000)
+    codebase.failed_in_client = lambda stack: next(sides)
+    assert classify(raised.value, codebase).ending is Ending.rejected

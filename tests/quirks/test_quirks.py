@@ -88,7 +88,10 @@ def altered(name):
     earlier = {"input": [call("f", a=1) | {"call_id": "c"}]}
     thinking = reasoning() | {"content": [{"type": "reasoning_text", "text": "Hm"}]}
     loose = {"tools": [{"type": "function", "name": "f", "strict": False}], "stream": False, "background": True}
-    for sample in (SAMPLE, exchange(earlier, search, thinking, "Hi there"), exchange(loose, call("f", a=1))):
+    samples = [SAMPLE, exchange(earlier, search, thinking, "Hi there"), exchange(loose, call("f", a=1))]
+    for body in ({"previous_response_id": "resp_0", "stream_id": "a"}, {"generate": False}, {"type": "response.steer"}):
+        samples.append(exchange(body, "Hi", url="wss://api.openai.com/v1/responses"))
+    for sample in samples:
         if (result := Original(sample, QUIRKS).alter([Use(1, QUIRKS[name])])).uses:
             return sample.response, result.response
     raise AssertionError(f"{name} applies to no sample")
@@ -110,7 +113,9 @@ def test_the_stream_rules_flag_each_broken_quirk(name):
     assert any(finding.severity == "error" for finding in check_response(after.body))
 
 
-@pytest.mark.parametrize("name", [q.name for q in select() if q.effect is not Effect.failure])
+@pytest.mark.parametrize(
+    "name", [q.name for q in select() if q.effect is not Effect.failure and q.group != "afterwards"]
+)
 def test_what_openai_does_stays_consistent(name):
     assert [finding for finding in check_response(altered(name)[1].body) if finding.severity == "error"] == []
 

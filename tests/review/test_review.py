@@ -15,6 +15,7 @@ from respkit.review.diff import diff
 from respkit.review.transcript import transcript
 from respkit.script import call, error, text
 from respkit.traffic import Exchange, Request, Response
+from respkit.traffic.sameness import same
 
 
 def changed_lines(change, turns=5):
@@ -66,7 +67,7 @@ def test_dropped_reasoning_is_in_plain_view():
 def test_any_change_to_a_request_shows(which, steps, value):
     before, after = tool_loop(3), tool_loop(3)
     mutate(after[which].request.json, steps, value)
-    assert (transcript(before) == transcript(after)) == (before == after)
+    assert (transcript(before) == transcript(after)) == same(before[which].request.json, after[which].request.json)
 
 
 def test_size_grows_in_line_with_the_turns():

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -15,7 +14,7 @@ import openai
 import pytest
 from agent import ask
 from generated import conforming_server
-from helpers import closed_port, exchange, fixed, tool_loop
+from helpers import closed_port, exchange, fixed, serve, tool_loop
 
 from respkit import Cassette, Client, parse
 from respkit.protocol import sse
@@ -30,19 +29,6 @@ needs_node = pytest.mark.skipif(
     not (shutil.which("node") and (NODE_AGENT.parent / "node_modules").exists()),
     reason="run `npm install` in examples/node",
 )
-
-
-@contextmanager
-def serve(*args, stop=signal.SIGTERM):
-    command = [sys.executable, "-m", "respkit", "serve", *map(str, args)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            server.url = server.stdout.readline().strip().removeprefix("OPENAI_BASE_URL=")
-            server.http = httpx.Client(base_url=server.url)
-            yield server
-        finally:
-            server.send_signal(stop)
-            server.log = server.communicate(timeout=20)[1]
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +88,7 @@ def test_drops_and_stalls_happen_on_the_socket(server):
         ({"json": BODY, "headers": {"host": "attacker.invalid"}}, 403, "foreign"),
         ({"json": BODY, "headers": {"origin": "https://page.invalid"}}, 403, "foreign"),
         ({"json": BODY, "headers": {"origin": "null"}}, 403, "foreign"),
-        ({"headers": {"upgrade": "websocket", "connection": "upgrade"}}, 426, "WebSocket"),
+        ({"headers": {"upgrade": "websocket", "connection": "upgrade"}}, 400, "Sec-WebSocket-Key"),
     ],
 )
 def test_a_bad_request_gets_the_apis_error_and_the_server_goes_on(server, sent, status, message):
@@ -259,7 +245,7 @@ def test_the_probe_passes_our_own_server(path, upstream, cli):
     Cassette([each for each in Cassette.load(path).exchanges if each.request.creates]).save(path)
     with serve(path) as server:
         status, results = probe(cli, server.url)
-    assert (status, set(results.values()), len(results)) == (0, {"ok"}, 13)
+    assert (status, set(results.values()), len(results)) == (0, {"ok"}, 16)
 
 
 def test_the_probe_catches_a_stream_that_hides_its_tool_calls(upstream, cli):

@@ -1,5 +1,6 @@
 """What a request means, without what may differ between two runs that mean the same."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from respkit.fuzz.trial import Call
@@ -12,9 +13,20 @@ from respkit.review.diff import shared_length
 _THE_SERVERS = ("id", "status", "encrypted_content")
 
 
-def meanings(call: Call) -> list[Any]:
+def outline(history: Iterable[Json]) -> list[Any]:
+    """The same for a chain and for the whole history, where a client may leave out reasoning and optional fields."""
+    return [_in_outline(meaning) for meaning in meanings(history) if meaning[0] != "reasoning"]
+
+
+def _in_outline(meaning: list[Any]) -> list[Any]:
+    if isinstance(fields := meaning[1], dict):
+        return [meaning[0], fields.get("call_id"), fields.get("output")]
+    return meaning[:2]
+
+
+def meanings(history: Iterable[Json]) -> list[Any]:
     found: list[Any] = []
-    for item in call.history:
+    for item in history:
         if ADDED_TAG in f"{item.get('id')} {item.get('encrypted_content')}" or kind_of(item) == "context_note":
             continue
         meaning = _meaning(item)
@@ -49,7 +61,8 @@ def _sent_in_place_of(new: object, old: object, call: Call) -> str:
 
 
 def changed_history(call: Call, untouched: Call, repeat: Call) -> str | None:
-    now, usual, again = meanings(call), meanings(untouched), meanings(repeat)
+    read = meanings if call.is_chained == untouched.is_chained else outline
+    now, usual, again = read(call.history), read(untouched.history), read(repeat.history)
     for new, old, other in zip(now, usual, again, strict=False):
         if old == other and new != old:
             return _sent_in_place_of(new, old, call)
@@ -67,7 +80,7 @@ def changed_setting(call: Call, untouched: Call, repeat: Call) -> str | None:
 
 
 def repeated_item(call: Call, untouched: Call) -> str | None:
-    now, usual = meanings(call), meanings(untouched)
+    now, usual = meanings(call.history), meanings(untouched.history)
     for meaning in usual:
         if now.count(meaning) > usual.count(meaning):
             return f"sent {brief(meaning)} twice when it tried request {call.number} again"

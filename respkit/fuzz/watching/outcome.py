@@ -12,9 +12,10 @@ from respkit.portable import BaseExceptionGroup
 _ACCIDENTS = (TypeError, AttributeError, LookupError, NameError, ZeroDivisionError, StopIteration, UnicodeError)
 
 
-def classify(error: BaseException | None, codebase: Codebase) -> Outcome:
+def classify(error: BaseException | None, codebase: Codebase, seen: tuple[BaseException, ...] = ()) -> Outcome:
     if error is None:
         return Outcome()
+    seen = (*seen, error)
     stack: Stack = list(traceback.walk_tb(error.__traceback__))
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
@@ -24,8 +25,10 @@ def classify(error: BaseException | None, codebase: Codebase) -> Outcome:
     if _is_the_tests(error, stack, codebase):
         # A test that fails while it handles the client's exception has still had one.
         handled = error.__context__
-        if handled and codebase.failed_in_client(list(traceback.walk_tb(handled.__traceback__))):
-            return classify(handled, codebase)
+        # A library that unwraps an exception group makes the group the context of its own member.
+        is_new = all(handled is not each for each in seen)
+        if handled and is_new and codebase.failed_in_client(list(traceback.walk_tb(handled.__traceback__))):
+            return classify(handled, codebase, seen)
         return Outcome(Ending.rejected, text, codebase.test_frames(stack))
     ending = Ending.crashed if _is_accident(error) else Ending.raised
     wraps_accident = any(_is_accident(each) or _is_validation(each) for each in _chain(error))

@@ -38,6 +38,8 @@ def _has_time_limit(stack: Stack) -> bool:
 
 
 class Waits(Stalls):
+    is_watched = True
+
     def __init__(self, codebase: Codebase) -> None:
         self.found: Wait | None = None
         self.ran_out_of_time = False
