@@ -68,17 +68,14 @@ def sdk_socket():
 
     def respond(history):
         connection.response.create(input=history, **REQUEST)
-        items = []
         for event in connection:
-            if event.type == "response.output_item.done":
-                items.append(event.item.model_dump(exclude_none=True))
             if event.type == "response.output_text.delta":
                 said.append(event.delta)
             if event.type in ("error", "response.failed", "response.incomplete"):
                 raise RuntimeError("The response did not complete.")
             if event.type == "response.completed":
-                break
-        return items
+                return [item.model_dump(exclude_none=True) for item in event.response.output]
+        return []
 
     history = [{"role": "user", "content": QUESTION}]
     with OpenAI().responses.connect() as connection:

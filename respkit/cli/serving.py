@@ -170,7 +170,7 @@ def fuzz(
         course = Course.of(first.session.trace, settings.mask, in_force.quirks)
         if not course.originals:
             raise BadInput("The program was not fuzzed: respkit plays it no response that succeeds")
-        bench = Bench(program, course, Codebase(Path.cwd()), Policy())
+        bench = Bench(program, course, Codebase(Path.cwd()), Policy(has_assertions=False))
         search = Search(cassette.stem, bench, options, partial(_rerun, cassette, flags, command), known_names)
         search.on_example = _show_progress
         if not as_json:

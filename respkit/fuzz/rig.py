@@ -107,6 +107,7 @@ class Rig:
             settings={
                 key: value for key, value in mask.apply(served.request.fields).items() if key not in _NO_SETTINGS
             },
+            connection=served.request.connection,
             is_chained=bool(served.request.fields.get("previous_response_id")),
             history=tuple(mask.apply({"input": moment.history}).get("input", [])),
             sent_from=sent.sent_from,

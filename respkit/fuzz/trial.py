@@ -78,6 +78,7 @@ class Call:
     """Of the recorded response that answered it. 0 if none did."""
     settings: Json = field(default_factory=dict)
     history: tuple[Json, ...] = ()
+    connection: int = 0
     is_chained: bool = False
     """The server holds the start of the history."""
     again: Again | None = None

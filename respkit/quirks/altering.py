@@ -10,7 +10,7 @@ from respkit.protocol import Parser, sse
 from respkit.protocol.emitter import emit, renumber
 from respkit.protocol.grammar import TERMINAL, channels_of
 from respkit.protocol.values import Json, as_dict, canonical, clone, dicts, dumps
-from respkit.quirks.definition import Draft, NotApplicable, Over, Quirk, Stage
+from respkit.quirks.definition import Draft, Effect, NotApplicable, Over, Quirk, Stage
 from respkit.quirks.plan import Plan, Use
 from respkit.traffic import Exchange, Kind, Request, Response
 
@@ -39,13 +39,15 @@ def _steers(request: Request) -> bool:
     return request.on_socket and request.fields.get("type") == "response.steer"
 
 
-def _carries(request: Request) -> tuple[Over, ...]:
-    """The kinds of quirk that an answer to it can have. A client may rightly ignore what becomes of a warm-up."""
+def _can_have(request: Request, quirk: Quirk) -> bool:
     if request.warms_up:
-        return (Over.warm_up,)
+        # A client may rightly ignore the failure of a warm-up.
+        return quirk.over is Over.warm_up or (quirk.over is Over.socket and quirk.effect is Effect.same)
     if _steers(request):
-        return (Over.steer,)
-    return (Over.anything, Over.socket, Over.handshake) if request.on_socket else (Over.anything, Over.http)
+        return quirk.over is Over.steer
+    if request.on_socket:
+        return quirk.over in (Over.anything, Over.socket, Over.handshake)
+    return quirk.over in (Over.anything, Over.http)
 
 
 class Original:
@@ -105,7 +107,7 @@ class Original:
         return Altered(draft.wire, tuple(uses), result, draft.cut_calls)
 
     def _run(self, use: Use, draft: Draft) -> bool:
-        if use.quirk.over not in _carries(self.exchange.request):
+        if not _can_have(self.exchange.request, use.quirk):
             return False
         if not (self.stream or use.quirk.unstreamed or use.quirk.stage is Stage.response):
             return False

@@ -87,13 +87,15 @@ class Program:
         return Ended(outcome_of(child.returncode, errors), _as_text(output))
 
     def execute(self, rig: Rig) -> Trial:
+        # Beside starting a process, it costs nothing.
+        rig.observes = True
         mode = self.open_mode(rig.adapt(self.settings))
         ended = self.run(mode, lambda: rig.waits.note(Wait("was still reading when --stall had passed")))
         if ended.outcome.ending is Ending.stopped:
             rig.waits.note(Wait("had to be stopped"))
         describer = Describer()
         describer.add(("printed", ""), ended.output)
-        return rig.trial(mode.session, ended.outcome, Observation(describer.leaves) if rig.observes else None)
+        return rig.trial(mode.session, ended.outcome, Observation(describer.leaves))
 
 
 def _as_text(printed: bytes) -> str:

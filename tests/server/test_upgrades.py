@@ -78,14 +78,14 @@ def test_a_malformed_frame_gets_a_clear_error_and_loses_no_recording(path):
 def test_a_program_takes_its_url_as_an_argument_and_runs_side_by_side(path, cli):
     Cassette([exchange(BODY | {"input": "Hi from " + "0" * 32, "metadata": {}}, "One two three four")]).save(path)
     (program := path.with_name("program.py")).write_text(PROGRAM)
-    flags = ["--quirks=closed_in_mid_answer,binary_messages,keepalive", "--examples=0", "--json"]
+    flags = ["--quirks=closed_in_mid_answer,no_text_deltas,tiny_deltas", "--examples=0", "--json"]
     flags += ["--ignore=metadata.run", "--hide=[0-9a-f]{32}"]
     results = [
         json.loads(cli("fuzz", path, *flags, f"--jobs={jobs}", "--", sys.executable, program, "{base_url}").stdout)
         for jobs in (1, 3)
     ]
     assert results[0] == results[1]
-    assert [bug["case"] for bug in results[0]["bugs"]] == ["1:closed_in_mid_answer"]
+    assert [bug["case"] for bug in results[0]["bugs"]] == ["1:no_text_deltas", "1:closed_in_mid_answer"]
 
 
 def test_the_fixture_serves_a_socket_too(respkit_session, respkit_server):

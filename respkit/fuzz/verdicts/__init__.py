@@ -13,6 +13,7 @@ VERDICTS = (
     good_answers.gave_up,
     good_answers.changed_later_request,
     good_answers.misread,
+    good_answers.printed_no_answer,
     failures.passed_off_failure,
     conduct.ran_out_of_answers,
 )

@@ -11,6 +11,8 @@ class Policy:
 
     returns_errors: bool = False
     must_pass: frozenset[str] = frozenset()
+    has_assertions: bool = True
+    """A program has none, so what it prints is judged."""
 
 
 @dataclass(frozen=True)

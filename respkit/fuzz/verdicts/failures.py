@@ -6,6 +6,10 @@ from respkit.fuzz.verdicts.observations import Noise, squeezed, strings
 from respkit.quirks import Effect
 
 _SETTLE = "Assert on how the app reports success, or pass `returns_errors=True` if it reports failure elsewhere."
+_WENT_ON = Undecided(
+    "the client left the connection that failed, and went on from the items that were finished",
+    "That is right unless more calls were to come. Script that path in a test of its own.",
+)
 
 
 def passed_off_failure(evidence: Evidence) -> Verdict | None:
@@ -16,6 +20,8 @@ def passed_off_failure(evidence: Evidence) -> Verdict | None:
         return None
     if evidence.stops_early(call):
         return None
+    if call.connection and trial.calls[-1].connection != call.connection and trial.passed:
+        return _WENT_ON
     if evidence.partial_twin is None or evidence.empty_twin is None:
         return Observe(twins=True)
     verdict = _by_twins(evidence, call, evidence.partial_twin, evidence.empty_twin)

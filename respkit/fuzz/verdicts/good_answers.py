@@ -4,6 +4,7 @@ from respkit.fuzz.trial import Again, Call, Ending, Observation, Trial
 from respkit.fuzz.verdicts import requests
 from respkit.fuzz.verdicts.evidence import Evidence, Observe, Undecided, Verdict, Wrong, cause_at, client_of
 from respkit.fuzz.verdicts.observations import as_far_as, shows_any, squeezed, strings
+from respkit.protocol.values import brief
 
 _MUST_PASS = "If its assertions are to hold there too, name the quirk in `must_pass`."
 
@@ -73,6 +74,25 @@ def misread(evidence: Evidence) -> Verdict | None:
         if seen.reads_traffic or _fell_back(trial) or _shows_the_wire(trial, seen, usual):
             return Undecided("the test failed, but it looks at the form of the traffic, which had changed", _MUST_PASS)
     return _wrong(trial, f"made the test fail: {trial.outcome.text}")
+
+
+def printed_no_answer(evidence: Evidence) -> Verdict | None:
+    trial, baseline = evidence.trial, evidence.baseline
+    if evidence.policy.has_assertions or not trial.passed or trial.unanswered or not _got_each_answer(evidence):
+        return None
+    now, usual = _printed(trial), _printed(baseline)
+    for said in (text for call in baseline.calls for text in call.said):
+        wanted = "".join(said.split())
+        # It may print something of its own between two deltas.
+        letters = iter(now)
+        if wanted in usual and not all(letter in letters for letter in wanted):
+            return _wrong(trial, f"exited with 0, and did not print {brief(said)}")
+    return None
+
+
+def _printed(trial: Trial) -> str:
+    leaves = trial.observation.leaves if trial.observation else {}
+    return "".join("".join(map(str, leaves.values())).split())
 
 
 def _lost_text(trial: Trial, seen: Observation, usual: Observation) -> bool:
