@@ -14,6 +14,9 @@ const result = streamText({
   },
   stopWhen: stepCountIs(5),
   providerOptions: { openai: { store: false } },
-  onError: () => (process.exitCode = 1),
+  onError: ({ error }) => {
+    console.error(`Error: ${String(error.message ?? JSON.stringify(error)).replaceAll("\n", " ")}`);
+    process.exitCode = 1;
+  },
 });
 console.log(await result.text, await result.finishReason);

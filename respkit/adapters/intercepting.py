@@ -8,6 +8,7 @@ from respkit.adapters import active, buffered, children, patches
 from respkit.adapters.active import Interception
 from respkit.protocol.models import KEY_VARIABLE, origin_of
 from respkit.sources import DUMMY_KEY
+from respkit.traffic import Request
 
 __all__ = ["Interception", "dummy_keys", "intercepting"]
 
@@ -31,9 +32,16 @@ def intercepting(interception: Interception) -> Iterator[None]:
 
 def _key_variables(interception: Interception) -> list[str]:
     # An app may pick Azure just because its key is set.
-    origins = {origin_of(request.url) for request in interception.session.scope.recorded}
-    azure = "azure" in origins or (not origins and "AZURE_OPENAI_ENDPOINT" in os.environ)
+    recorded = list(interception.session.scope.recorded)
+    azure = any(map(_is_azures, recorded)) or (not recorded and "AZURE_OPENAI_ENDPOINT" in os.environ)
     return list(KEY_VARIABLE.values()) if azure else [KEY_VARIABLE["openai"]]
+
+
+def _is_azures(request: Request) -> bool:
+    """A gateway or a private endpoint has a host name of its own, but Azure's paths and its header."""
+    has_its_path = "api-version" in request.query or "/openai/" in request.parts.path
+    has_its_path = has_its_path and request.host != "api.groq.com"
+    return has_its_path or "api-key" in request.headers or origin_of(request.url) == "azure"
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Literal
 from respkit.approval.order import Sent
 from respkit.cassette import Cassette
 from respkit.protocol.values import clone
-from respkit.review.diff import diff
+from respkit.review.diff import Hunk, hunks
 from respkit.review.mask import Mask
 from respkit.review.snapshot import Snapshot
 from respkit.review.transcript import FORMAT_1, SNAPSHOT, Style, in_format_1, transcript
@@ -22,7 +22,7 @@ _FORMAT_1_HEADERS = ("openai-beta", "openai-version")
 @dataclass(frozen=True)
 class Mismatch:
     baseline: Literal["snapshot", "recording"]
-    lines: list[str]
+    hunks: list[Hunk]
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,9 @@ class Comparison:
         if snapshot is None:
             return self._against_recording([each.exchange for each in self.sent], expected)
         text = self.transcript(FORMAT_1 if snapshot.version == 1 else SNAPSHOT)
+        snapshot = Snapshot(self.mask.without_days(snapshot.text))
         if not snapshot.agrees_with(text):
-            return Mismatch("snapshot", diff(snapshot.text, text))
+            return Mismatch("snapshot", hunks(snapshot.text, text))
         return self._beyond_format_1(expected) if snapshot.version == 1 else None
 
     def _against_recording(self, sent: list[Exchange], expected: list[Exchange]) -> Mismatch | None:
@@ -63,7 +64,7 @@ class Comparison:
         if not self.recorded.knows_senders:
             style = replace(style, headers=_FORMAT_1_HEADERS)
         old, new = (transcript(exchanges, self.mask, style) for exchanges in (expected, sent))
-        return None if old == new else Mismatch("recording", diff(old, new))
+        return None if old == new else Mismatch("recording", hunks(old, new))
 
     def _beyond_format_1(self, expected: list[Exchange]) -> Mismatch | None:
         """A snapshot in format 1 has no other calls, headers or order of properties. The cassette has."""

@@ -12,6 +12,7 @@ from respkit.review.snapshot import Snapshot
 class Saved:
     cassette: bool = False
     snapshot: bool = False
+    moved: bool = False
     notes: tuple[str, ...] = ()
 
 

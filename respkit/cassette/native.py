@@ -1,8 +1,10 @@
 """Our own cassette format. docs/cassettes.md describes it."""
 
+import datetime
 import hashlib
 import re
 from base64 import b64encode
+from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -29,6 +31,7 @@ class Contents(NamedTuple):
     scripted: bool
     recorded_at: str
     knows_senders: bool
+    days: Sequence[str]
 
 
 class Version(Struct):
@@ -74,6 +77,7 @@ class _File(Struct):
     scripted: bool = False
     recorded_at: str = ""
     knows_senders: bool = False
+    days: list[datetime.date] = []
 
 
 class _Named(Struct, gc=False):
@@ -113,7 +117,9 @@ def decode(data: bytes) -> Contents | None:
         response.ending, response.times, response.cuts = got.ending, got.times, got.cuts
         response.gaps, response.close = got.gaps, got.close
         exchanges.append(Exchange(request, response, stored.teardown, concurrency=stored.concurrency))
-    return Contents(exchanges, file.scripted, file.recorded_at, file.knows_senders)
+    return Contents(
+        exchanges, file.scripted, file.recorded_at, file.knows_senders, [day.isoformat() for day in file.days]
+    )
 
 
 def _check_version(version: int) -> None:
@@ -144,8 +150,9 @@ def _frames(events: list[Raw]) -> list[bytes]:
 
 
 def encode(contents: Contents) -> bytes:
-    exchanges, scripted, recorded_at, knows_senders = contents
+    exchanges, scripted, recorded_at, knows_senders, days = contents
     head: Json = {"respkit": VERSION, "scripted": scripted, "recorded_at": recorded_at, "knows_senders": knows_senders}
+    head["days"] = sorted(days) if any(not recorded_at.startswith(day) for day in days) else []
     head["hosts"] = [] if scripted else sorted({e.request.host for e in exchanges})
     head["models"] = sorted({as_str(e.request.fields.get("model")) for e in exchanges} - {""})
     packer = Packer()

@@ -2,8 +2,10 @@
 
 import os
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import msgspec
@@ -44,6 +46,19 @@ class Cassette:
     recorded_at: str = field(default_factory=_now)
     knows_senders: bool = False
     """It says which requests were under way together, and holds none of a wider fixture's. Format 1 does neither."""
+    days: Sequence[str] = ()
+    """What the client's clock called today, if that is other than the date of `recorded_at`."""
+
+    @property
+    def todays(self) -> set[str]:
+        """Each date that its requests may mean by today."""
+        found = set(self.days)
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(self.recorded_at.replace("Z", "+00:00"))
+            # Format 1 has only UTC, and the client may have been in any zone.
+            hours = (0,) if self.knows_senders else (-12, 0, 14)
+            found |= {(moment + timedelta(hours=each)).date().isoformat() for each in hours}
+        return found
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Cassette":
@@ -63,7 +78,7 @@ class Cassette:
     @classmethod
     def _decode(cls, data: bytes) -> "Cassette":
         if re.match(rb"\s*\{", data) and (loaded := native.decode(data)):
-            return cls(loaded.exchanges, loaded.scripted, loaded.recorded_at, loaded.knows_senders)
+            return cls(loaded.exchanges, loaded.scripted, loaded.recorded_at, loaded.knows_senders, loaded.days)
         for read in (captures.read_har, captures.read_answer, _read_vcrpy):
             if (exchanges := read(data)) is not None:
                 return cls(exchanges, recorded_at="")
@@ -84,7 +99,8 @@ class Cassette:
             from respkit.cassette import vcrpy
 
             return vcrpy.encode(self.exchanges)
-        return native.encode(native.Contents(self.exchanges, self.scripted, self.recorded_at, self.knows_senders))
+        contents = native.Contents(self.exchanges, self.scripted, self.recorded_at, self.knows_senders, self.days)
+        return native.encode(contents)
 
 
 def _read_vcrpy(data: bytes) -> list[Exchange] | None:

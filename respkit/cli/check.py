@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from respkit.approval.stale import is_stale
 from respkit.cassette import Cassette, CassetteError, files
 from respkit.cassette.store import NotACassette
 from respkit.checks import Finding
@@ -51,7 +52,7 @@ def check(paths: list[Path], url: str, rules: list[str], notes: bool, github: bo
     """Check the requests, streams and secrets in cassettes and request files. Exits with 1 on an error."""
     rulebook = project.rulebook(rules)
     found: list[Located] = []
-    checked, unreadable, passed_over = 0, [], []
+    checked, unreadable, passed_over, stale = 0, [], [], []
     for named, file in walk(paths):
         try:
             cassette = _load(file, url, is_named=named == file)
@@ -62,6 +63,8 @@ def check(paths: list[Path], url: str, rules: list[str], notes: bool, github: bo
                 unreadable.append(str(error))
             continue
         checked += 1
+        if is_stale(file, cassette, project.mask()):
+            stale.append(str(file))
         found += _findings(file, cassette, rulebook, is_named=named == file)
     # Credentials come first, and what only identifies an account comes last.
     found.sort(key=lambda each: 0.5 if each.secret is None else each.secret)
@@ -71,6 +74,9 @@ def check(paths: list[Path], url: str, rules: list[str], notes: bool, github: bo
         shown = [each for each in found if notes or each.finding.severity != "note"]
         for text, severity in _annotations(shown) if github else _grouped(shown):
             say(text, _COLORS[severity])
+        if stale:
+            refresh = "`pytest --respkit-record=new` refreshes just those."
+            say(f"{counted(len(stale), 'stale recording')}: {_some_of(stale, ', ')}. {refresh}")
         if passed_over:
             say(f"Not checked, as neither a recording nor a request: {_some_of(list(map(str, passed_over)), ', ')}")
         totals = (f"{level.capitalize()}s: {sum(e.finding.severity == level for e in found)}." for level in _COLORS)
@@ -141,8 +147,7 @@ def _some_of(names: list[str], separator: str) -> str:
 
 
 def _annotations(found: list[Located]) -> Iterator[tuple[str, str]]:
-    def escape(text: str, also: str = "") -> str:
-        return re.sub(f"[%\r\n{also}]", lambda match: f"%{ord(match[0]):02X}", text)
+    from respkit.report.annotations import annotation
 
     for each in found:
         finding = each.finding
@@ -150,8 +155,5 @@ def _annotations(found: list[Located]) -> Iterator[tuple[str, str]]:
         starts = [at for at, line in enumerate(lines, 1) if re.match(rb'\s*(- request:|"request": \{)', line)]
         level = "notice" if finding.severity == "note" else finding.severity
         line = starts[each.exchange - 1] if each.exchange <= len(starts) else 1
-        message = escape(f"{finding.path}: {finding.message} {finding.fix}")
-        yield (
-            f"::{level} file={escape(str(each.file), ':,')},line={line},title={finding.rule}::{message}",
-            finding.severity,
-        )
+        message = f"{finding.path}: {finding.message} {finding.fix}"
+        yield annotation(level, str(each.file), line, finding.rule, message), finding.severity

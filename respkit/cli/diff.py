@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import click
@@ -11,8 +11,9 @@ import click
 from respkit.cassette import Cassette, files
 from respkit.cassette.store import NotACassette
 from respkit.cli import project
-from respkit.cli.output import SUFFIXES, BadInput, json_option, say, say_json, walk
-from respkit.review import diff as differences
+from respkit.cli.output import SUFFIXES, BadInput, json_option, report_option, say, say_json, walk, write_report
+from respkit.protocol.values import counted
+from respkit.review.diff import Hunk, by_places, grouped, hunks, lines_of
 from respkit.review.snapshot import Snapshot
 from respkit.review.transcript import Style, transcript
 
@@ -25,8 +26,11 @@ Pair = tuple[str, Path, Path]
 @click.option("--base", metavar="GIT_REF", help="Compare the work tree with the point where it left this branch.")
 @click.option("--wording", is_flag=True, help="Also compare what the model said.")
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
+@report_option
 @json_option
-def diff(paths: list[Path], base: str | None, wording: bool, markdown: bool, as_json: bool) -> None:
+def diff(
+    paths: list[Path], base: str | None, wording: bool, markdown: bool, report: Path | None, as_json: bool
+) -> None:
     """Show what changed in meaning between OLD and NEW, or since --base. Exits with 1 if anything did.
 
     OLD and NEW are cassettes, snapshots or folders. With --base, PATHS limit the files.
@@ -34,31 +38,79 @@ def diff(paths: list[Path], base: str | None, wording: bool, markdown: bool, as_
     if not base and (len(paths) != 2 or not all(path.exists() for path in paths)):
         raise BadInput("Name two files or folders that exist, OLD and NEW, or pass --base GIT_REF.")
     named = not base and not paths[0].is_dir()
-    changes: dict[str, list[str]] = {}
     with tempfile.TemporaryDirectory() as scratch:
-        for name, old, new in _since(base, paths, Path(scratch)) if base else _pairs(*paths):
-            # A snapshot is what was approved, and has the test's own hidden values.
-            beside = new.suffix != ".snap" and files.snapshot_path(new).exists()
-            if not named and (new.suffix == ".snap" if wording else beside):
-                continue
-            try:
-                lines = differences.diff(_body(old, wording), _body(new, wording))
-            except NotACassette:
-                if named:
-                    raise
-                continue
-            if lines:
-                changes[name] = lines
+        pairs = _since(base, paths, Path(scratch)) if base else _pairs(*paths)
+        changes = _changes(dict(_texts(pairs, wording, named=named)))
+    if report or markdown:
+        from respkit.report import RunResult, TestResult
+        from respkit.report.markdown import of_changes
+    if report:
+        write_report(report, RunResult([TestResult(name, is_test=False, hunks=each) for name, each in changes.items()]))
     if as_json:
-        say_json(changes)
-    elif markdown or not changes:
-        say(differences.markdown(changes) or "No change in meaning.")
+        say_json({name: lines_of(each) for name, each in changes.items()})
+    elif not changes:
+        say("No change in meaning.")
+    elif markdown:
+        say("\n\n".join(of_changes(grouped(changes), "file")))
     else:
-        for name, lines in changes.items():
-            say(name, "cyan")
-            for line in lines:
-                say(line, {"-": "red", "+": "green"}.get(line[0]))
+        _print(changes)
     sys.exit(1 if changes else 0)
+
+
+def _print(changes: dict[str, list[Hunk]]) -> None:
+    for names, found in by_places(grouped(changes)).items():
+        say(names[0] if len(names) == 1 else f"In {counted(len(names), 'file')}:", "cyan")
+        for line in lines_of(found):
+            say(line, {"-": "red", "+": "green"}.get(line[0]))
+        if len(names) > 1:
+            say("\n".join(f"    {name}" for name in names), "cyan")
+
+
+def _texts(pairs: Iterable[Pair], wording: bool, *, named: bool) -> Iterator[tuple[str, tuple[str, str]]]:
+    pairs = list(pairs)
+    names = {name for name, _, _ in pairs}
+    for name, old, new in pairs:
+        # A snapshot is what was approved, and has the test's own hidden values.
+        has_snapshot = files.snapshot_path(new).exists() or str(files.snapshot_path(Path(name))) in names
+        if not named and (wording if new.suffix == ".snap" else has_snapshot and not wording):
+            continue
+        try:
+            yield name, (_body(old, wording), _body(new, wording))
+        except NotACassette:
+            if named:
+                raise
+
+
+def _changes(texts: dict[str, tuple[str, str]]) -> dict[str, list[Hunk]]:
+    """A file that is gone and a new one that says the same, or nearly so under the same name, are one renamed."""
+    gone = {name: old for name, (old, new) in texts.items() if old and not new}
+    renamed: dict[str, str] = {}
+    for is_alike in (_is_the_same_by_name, _is_the_same, _is_edited):
+        for name, (old, new) in texts.items():
+            candidates = (each for each in gone if is_alike(each, gone[each], name, new))
+            if new and not old and name not in renamed and (source := next(candidates, None)):
+                renamed[name] = source
+                del gone[source]
+    changes = {}
+    for name, (old, new) in texts.items():
+        if name in renamed:
+            changes[name] = [Hunk((f"renamed from {renamed[name]}",), (), ()), *hunks(texts[renamed[name]][0], new)]
+        elif (new or name in gone) and (found := hunks(old, new)):
+            changes[name] = found
+    return changes
+
+
+def _is_the_same_by_name(old_name: str, old: str, new_name: str, new: str) -> bool:
+    return old == new and Path(old_name).name == Path(new_name).name
+
+
+def _is_the_same(old_name: str, old: str, new_name: str, new: str) -> bool:
+    return old == new
+
+
+def _is_edited(old_name: str, old: str, new_name: str, new: str) -> bool:
+    before, after = set(old.splitlines()), set(new.splitlines())
+    return Path(old_name).name == Path(new_name).name and len(before & after) > len(before ^ after)
 
 
 def _body(path: Path, wording: bool) -> str:
@@ -71,7 +123,8 @@ def _text(path: Path, wording: bool) -> str:
         return ""
     if path.suffix == ".snap":
         return Snapshot.read(path).text
-    return transcript(Cassette.load(path).scrubbed().exchanges, project.mask(), Style(wording=wording))
+    cassette = Cassette.load(path).scrubbed()
+    return transcript(cassette.exchanges, project.mask().on_days(cassette.todays), Style(wording=wording))
 
 
 def _pairs(old: Path, new: Path) -> Iterator[Pair]:

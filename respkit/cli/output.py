@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
@@ -11,8 +11,17 @@ import msgspec
 from respkit.cassette import files
 from respkit.protocol.values import dumps, printable
 
+if TYPE_CHECKING:
+    from respkit.report import RunResult
+
 SUFFIXES = (".json", ".sse", ".har", *files.YAML)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for a program to read.")
+report_option = click.option(
+    "--report",
+    type=click.Path(path_type=Path),
+    callback=lambda context, parameter, path: path and _checked_report(path),
+    help="Also write a report: .html, .md or .json.",
+)
 a_file = click.Path(path_type=Path, dir_okay=False)
 existing = click.Path(exists=True, path_type=Path)
 
@@ -22,6 +31,19 @@ class BadInput(click.ClickException):
 
     def format_message(self) -> str:
         return printable(self.message)
+
+
+def _checked_report(path: Path) -> Path:
+    from respkit.report import writing
+
+    writing.check_path(path)
+    return path
+
+
+def write_report(path: Path, run: "RunResult") -> None:
+    from respkit.report import writing
+
+    writing.write(run, path)
 
 
 def say(text: str, color: str | None = None, *, err: bool = False) -> None:

@@ -7,7 +7,7 @@ import click
 from respkit.cassette import Cassette, CassetteError
 from respkit.cassette.files import YAML
 from respkit.cassette.store import NotACassette
-from respkit.cli.output import BadInput, existing, json_option, say, say_json, walk
+from respkit.cli.output import BadInput, existing, json_option, report_option, say, say_json, walk, write_report
 from respkit.review import run_view
 from respkit.review.conversation import conversation, describe
 
@@ -17,13 +17,21 @@ _COLORS = {"user": "cyan", "assistant": "green", "call": "yellow", "result": "ye
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--run", is_flag=True, help="Show the tool loop as the one response of a server that runs its own tools.")
+@report_option
 @json_option
-def show(file: Path, run: bool, as_json: bool) -> None:
+def show(file: Path, run: bool, report: Path | None, as_json: bool) -> None:
     """Print a cassette, or a raw .sse file, as a conversation."""
     if file.suffix == ".snap":
         raise BadInput(f"{file} is a snapshot, which is plain text. `show` takes the cassette beside it.")
     cassette = Cassette.load(file).scrubbed()
     exchanges = cassette.exchanges
+    if report:
+        from respkit.report import RunResult, TestResult
+        from respkit.report.conversations import conversation_of
+
+        shown = TestResult(str(file), is_test=False, conversation=conversation_of(exchanges))
+        shown.notes += ["scripted: no server said this"] if cassette.scripted else []
+        write_report(report, RunResult([shown]))
     if as_json:
         entries = (
             {

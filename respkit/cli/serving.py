@@ -17,7 +17,17 @@ from respkit import catalogue
 from respkit.cassette import Cassette
 from respkit.cassette.locks import claimed
 from respkit.cli import project
-from respkit.cli.output import BadInput, a_file, base_url, existing, json_option, say, say_json
+from respkit.cli.output import (
+    BadInput,
+    a_file,
+    base_url,
+    existing,
+    json_option,
+    report_option,
+    say,
+    say_json,
+    write_report,
+)
 from respkit.portable import command_line
 
 if TYPE_CHECKING:
@@ -45,6 +55,7 @@ def _settings(ignore: Sequence[str], hide: Sequence[str], delivery: str = "event
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="The default is any free port.")
 @click.option("--upstream", metavar="URL", help="Record from this base URL into the one cassette.")
 @click.option("--force", is_flag=True, help="With --upstream, replace a cassette that exists.")
+@click.option("--record", type=click.Choice(["new"]), help="With --upstream, record only what the cassette lacks.")
 @click.option("--run", is_flag=True, help="Play a server that runs its own tools: one response for each cassette.")
 @click.option("--paced", is_flag=True, help="Keep the recorded pace.")
 @_ignore_option
@@ -55,6 +66,7 @@ def serve(
     port: int,
     upstream: str | None,
     force: bool,
+    record: str | None,
     run: bool,
     paced: bool,
     ignore: Sequence[str],
@@ -62,18 +74,24 @@ def serve(
 ) -> None:
     """Replay cassettes on loopback, until stopped. Exits with 1 if a request was refused or differed."""
     from respkit.modes import Files, Lenient, Record
+    from respkit.modes.extend import Extend
     from respkit.server import require_extra
     from respkit.server.standalone import Keeper, Log, merged
 
     if upstream and (len(cassettes) > 1 or run):
         raise BadInput("--upstream records into one cassette, and does not go with --run.")
+    if record and not upstream:
+        raise BadInput("--record=new needs --upstream.")
     settings, path = _settings(ignore, hide, "paced" if paced else "events"), cassettes[0]
     with ExitStack() as stack:
         if upstream:
             stack.enter_context(claimed(path))
-            if path.exists() and not force:
-                raise BadInput(f"{path} exists. Pass --force to record over it.")
-            recording = Record(Files(path), settings)
+            if path.exists() and not (force or record):
+                raise BadInput(f"{path} exists. Pass --force to record over it, or --record=new to add to it.")
+            is_extended = record and path.exists() and not force
+            recording = (
+                Extend(Files(path), settings, Cassette.load(path)) if is_extended else Record(Files(path), settings)
+            )
             stack.enter_context(keeper := Keeper(recording, _tell))
             log = Log(recording, _tell, on_answer=keeper.changed.set)
         else:
@@ -117,6 +135,7 @@ def serve(
 @_ignore_option
 @_hide_option
 @project.load_option
+@report_option
 @json_option
 def fuzz(
     cassette: Path,
@@ -134,6 +153,7 @@ def fuzz(
     jobs: int,
     ignore: Sequence[str],
     hide: Sequence[str],
+    report: Path | None,
     as_json: bool,
 ) -> None:
     """Run COMMAND against each quirk, with OPENAI_BASE_URL set. Put -- before it.
@@ -146,7 +166,8 @@ def fuzz(
     from respkit.fuzz.verdicts import Policy
     from respkit.fuzz.watching.codebase import Codebase
     from respkit.modes import Files, Replay
-    from respkit.report import terminal
+    from respkit.report import RunResult, TestResult, terminal
+    from respkit.report.conversations import conversation_of
     from respkit.server import require_extra
 
     if not shutil.which(command[0]):
@@ -172,7 +193,7 @@ def fuzz(
             raise BadInput("The program was not fuzzed: respkit plays it no response that succeeds")
         bench = Bench(program, course, Codebase(Path.cwd()), Policy(has_assertions=False))
         search = Search(cassette.stem, bench, options, partial(_rerun, cassette, flags, command), known_names)
-        search.on_example = _show_progress
+        search.on_example, search.keeps_streams = _show_progress, report is not None
         if not as_json:
             search.on_bug = lambda bug: None if bug.known else say(f"{terminal.bug_entry(bug)}\n")
         try:
@@ -184,6 +205,9 @@ def fuzz(
             ) from None
     if result.skipped:
         raise BadInput(f"The program was not fuzzed: {result.skipped}")
+    if report:
+        talk = conversation_of(first.cassette().exchanges)
+        write_report(report, RunResult([TestResult(cassette.name, requests=len(talk), fuzz=result, conversation=talk)]))
     if as_json:
         say_json(result)
     else:

@@ -4,6 +4,7 @@ import linecache
 import os
 from dataclasses import dataclass, field
 
+from respkit.fuzz.timeline import Stream
 from respkit.fuzz.trial import Frame
 from respkit.fuzz.verdicts import Wrong
 from respkit.fuzz.watching.codebase import install_folders
@@ -32,6 +33,10 @@ class Bug:
     command: str
     known: bool
     saved: str = ""
+    streams: list[Stream] = field(default_factory=list)
+    """Only for a report."""
+    file: str = ""
+    line: int = 0
 
     @classmethod
     def of(cls, plan: Plan, wrong: Wrong, command: str, known: bool) -> "Bug":
@@ -48,6 +53,8 @@ class Bug:
             faults_first[0].quirk.should,
             command,
             known,
+            file=wrong.frames[0].file if wrong.frames else "",
+            line=wrong.frames[0].line if wrong.frames else 0,
         )
 
     @property

@@ -16,6 +16,7 @@ from respkit.catalogue import Catalogue
 from respkit.fuzz import drawing
 from respkit.fuzz.bench import Bench
 from respkit.fuzz.results import Bug, FuzzResult, OpenQuestion, Sighting
+from respkit.fuzz.timeline import streams_of
 from respkit.fuzz.verdicts import Undecided, Wrong
 from respkit.quirks import Effect, Quirk
 from respkit.quirks.plan import Plan, Use, write_plan
@@ -52,6 +53,7 @@ class Search:
     known: Collection[str] = ()
     on_bug: Callable[[Bug], None] = lambda bug: None
     on_example: Callable[[FuzzResult], None] = lambda result: None
+    keeps_streams: bool = False
     result: FuzzResult = field(default_factory=FuzzResult)
     _verdicts: dict[Plan, Wrong | Undecided | None] = field(default_factory=dict)
     _ahead: dict[Plan, Future[Wrong | Undecided | None]] = field(default_factory=dict)
@@ -214,6 +216,9 @@ class Search:
             return False
         bug = Bug.of(plan, replace(wrong, did=self._scrubbed(wrong.did)), self.command(case), known)
         bug.frames = list(map(self._scrubbed, bug.frames))
+        if self.keeps_streams:
+            session = self.bench.last_session
+            bug.streams = streams_of(session.trace, self.bench.course, session.scrubber())
         if self.options.save:
             bug.saved = str(self._save(self.options.save / f"{portable_name(f'{self.name}.{case}')}.json"))
         self.result.bugs.append(bug)

@@ -2,21 +2,32 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from respkit.approval import saving
 from respkit.approval.comparing import Comparison, Mismatch, is_as_recorded, miscounted
 from respkit.approval.order import Sent, as_judged, with_unplayed
-from respkit.cassette import Cassette
+from respkit.cassette import Cassette, CassetteError
 from respkit.modes.settings import Files, Settings
 from respkit.protocol.values import counted
-from respkit.review.diff import shorten
+from respkit.review.days import spelled_in
+from respkit.review.diff import Hunk, lines_of, shorten
+from respkit.review.mask import Mask
 from respkit.review.snapshot import Snapshot
 from respkit.session import Session, Step
-from respkit.session.errors import VOLATILE, advice, per_process_advice
+from respkit.session.errors import advice, per_process_advice, volatile_advice
 from respkit.sources import Remedy
 from respkit.sources.routing import Routes
 from respkit.traffic import Exchange
+
+
+@dataclass(frozen=True)
+class Difference:
+    message: str
+    hunks: Sequence[Hunk] = ()
+    volatile: str = ""
+    """The advice, if the change looks like a clock or a random id."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,15 @@ class Judge:
     def has_snapshot(self) -> bool:
         return os.path.exists(self.files.snapshot)
 
+    @property
+    def mask(self) -> Mask:
+        return self.settings.mask.on_days(self.session.days | self.recorded.todays)
+
+    def approved_text(self) -> str:
+        with suppress(CassetteError):
+            return Snapshot.read(self.files.snapshot).text
+        return ""
+
     def sent(self, *, whole: bool = True) -> list[Sent]:
         steps = [step for step in self.session.trace if not step.missed and self._counts(step.exchange, whole)]
         sent = as_judged([Sent.of(step) for step in steps], self.recorded)
@@ -40,9 +60,9 @@ class Judge:
         return with_unplayed(sent, self.recorded, lambda e: self._counts(e, whole) and self._may_go_unplayed(e))
 
     def comparison(self, sent: list[Sent]) -> Comparison:
-        return Comparison.of(sent, self.recorded, self.settings.mask, self.session.scrubber())
+        return Comparison.of(sent, self.recorded, self.mask, self.session.scrubber())
 
-    def change(self, *, whole: bool, by_snapshot: bool) -> str | None:
+    def change(self, *, whole: bool, by_snapshot: bool) -> Difference | None:
         sent = self.sent(whole=whole)
         expected = [index for index, each in enumerate(self.recorded.exchanges) if self._counts(each, whole)]
         if not by_snapshot:
@@ -56,13 +76,22 @@ class Judge:
             snapshot = snapshot.before_teardown
         comparison = self.comparison(sent)
         mismatch = comparison.against(snapshot, [comparison.recorded.exchanges[index] for index in expected])
-        return self._word(mismatch, *miscounted(sent, expected)) if mismatch else None
+        return self._word(mismatch, sent, *miscounted(sent, expected)) if mismatch else None
 
     def approve(self) -> saving.Saved:
         sent = self.sent()
         if not sent and not self.has_snapshot and not self.recorded.exchanges:
             return saving.Saved()
-        return saving.save_snapshot(self.files.snapshot, self.comparison(sent).transcript())
+        # A date that the recording has as it is, and that happens to be today's, is a fixed one.
+        bodies = (each.request.body.decode(errors="replace") for each in self.recorded.exchanges)
+        fixed = spelled_in(bodies, self.session.days - self.recorded.todays)
+        mask = self.settings.mask.on_days((self.session.days | self.recorded.todays) - fixed)
+        return saving.save_snapshot(self.files.snapshot, replace(self.comparison(sent), mask=mask).transcript())
+
+    def is_stale(self) -> bool:
+        """Whether what is sent, approved or not, differs from what was recorded."""
+        is_recording = bool(self.recorded.exchanges) and not self.recorded.scripted
+        return is_recording and self.change(whole=True, by_snapshot=False) is not None
 
     def _counts(self, exchange: Exchange, whole: bool) -> bool:
         if exchange.opened_socket:
@@ -91,16 +120,19 @@ class Judge:
                 inherited.append(replace(each, exchange=exchanges[index].answering(request), index=index))
         return sorted(inherited, key=lambda each: each.index or 0)
 
-    def _word(self, mismatch: Mismatch, unplayed: list[int], repeated: list[int]) -> str:
+    def _word(self, mismatch: Mismatch, sent: list[Sent], unplayed: list[int], repeated: list[int]) -> Difference:
         baseline = f"snapshot, {self.files.snapshot.name}" if mismatch.baseline == "snapshot" else "recording"
         heading = f"the requests differ from the {baseline}."
         if unplayed:
             heading += f" {counted(len(unplayed), 'recorded request')} {'were' if unplayed[1:] else 'was'} never sent."
         if repeated:
             heading += f" The request of exchange {repeated[0] + 1} was sent again."
-        hints = self.settings.hints
-        lines = [heading, *shorten(mismatch.lines), advice(Remedy.approve, hints), advice(Remedy.record_again, hints)]
-        others = [self.recorded.exchanges[index].request for index in unplayed]
-        others = [request for request in others if not request.route]
-        lines.append(per_process_advice(others[0]) if others else VOLATILE)
-        return "\n".join(filter(None, lines))
+        hints, exchanges = self.settings.hints, self.recorded.exchanges
+        again = Remedy.record_again if self.recorded.scripted else Remedy.record_new
+        lines = [heading, *shorten(lines_of(mismatch.hunks)), advice(Remedy.approve, hints), advice(again, hints)]
+        lines += [per_process_advice(exchanges[at].request) for at in unplayed if not exchanges[at].request.route][:1]
+        changed = [each for each in sent if each.index is not None and not each.exact]
+        volatile = volatile_advice(
+            ((exchanges[each.index or 0].request, each.exchange.request) for each in changed), self.mask
+        )
+        return Difference("\n".join(filter(None, [*lines, volatile])), mismatch.hunks, volatile)

@@ -2,6 +2,7 @@
 
 from respkit.approval.outages import outages
 from respkit.cassette import Cassette
+from respkit.modes.judging import Difference
 from respkit.modes.mode import Mode
 from respkit.modes.settings import Files, Settings
 from respkit.review.shape import drift
@@ -30,10 +31,10 @@ class Drift(Mode):
     def _is_to_the_api(self, request: Request) -> bool:
         return self.session.scope.reach(request) in API
 
-    def change(self, *, whole: bool) -> str | None:
+    def change(self, *, whole: bool) -> Difference | None:
         live = [step.exchange for step in self.session.trace if step.under_way]
         if failures := outages(live) - outages(self.recorded.exchanges):
-            return f"nothing could be compared, because the live run met {' and '.join(sorted(failures))}."
+            return Difference(f"nothing could be compared, because the live run met {' and '.join(sorted(failures))}.")
         return None
 
     def differences(self) -> list[str] | None:

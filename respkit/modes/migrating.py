@@ -12,15 +12,15 @@ from respkit.traffic import Exchange
 
 def migrate(run: Adopted) -> Saved:
     """The cassette keeps the requests that the server answered. The snapshot has those that the test sends today."""
-    steps = run.session.trace
+    steps, days = run.session.trace, sorted(run.session.days)
     pairs = zip(run.played, steps, strict=True)
     recorded = [replace(played.recorded, teardown=step.exchange.teardown) for played, step in pairs]
-    cassette = Cassette(recorded, recorded_at="").scrubbed(run.session.scrubber())
+    cassette = Cassette(recorded, recorded_at="", days=days).scrubbed(run.session.scrubber())
     replay = _replayed(run, cassette)
     notes: tuple[str, ...] = ()
     if replay is None:
         as_sent = [Exchange(step.exchange.request, step.exchange.response, step.exchange.teardown) for step in steps]
-        cassette = Cassette(as_sent, scripted=True, recorded_at="").scrubbed(run.session.scrubber())
+        cassette = Cassette(as_sent, scripted=True, recorded_at="", days=days).scrubbed(run.session.scrubber())
         replay = _replayed(run, cassette)
         notes = ("its old cassette holds other requests than it sends, so the new one is marked as scripted",)
     files.write_files({run.files.cassette: cassette.encode(run.files.cassette.suffix)})

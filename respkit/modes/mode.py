@@ -7,7 +7,9 @@ from typing import ClassVar
 from respkit.approval.saving import Saved
 from respkit.cassette import Cassette, CassetteError
 from respkit.cassette.files import shown
+from respkit.modes.judging import Difference
 from respkit.modes.settings import Settings
+from respkit.review.mask import Mask
 from respkit.session import Reach, ReplayError, Scope, Session, Setup
 from respkit.session.scope import SEALED
 from respkit.sources import Closest, Either, FirstOf, Miss, Reply, Scripted, SocketDefaults, Source
@@ -35,13 +37,32 @@ class Mode:
         self.script = Scripted()
         requests = [exchange.request for exchange in self.recorded.exchanges]
         scope = Scope(handles, settings.record_hosts, settings.ignore_hosts, self.has_recorded, requests)
-        setup = Setup(settings.rulebook, settings.mask, self._label, settings.hints, settings.delivery, settings.stalls)
+        setup = Setup(
+            settings.rulebook,
+            settings.mask,
+            self._label,
+            settings.hints,
+            settings.delivery,
+            settings.stalls,
+            self.approved_text,
+        )
         sources = FirstOf([Either(self.script.covers, self.script, source), SocketDefaults()])
         self.session = Session(scope, settings.wrap_source(sources), setup)
 
     def has_recorded(self, request: Request) -> bool:
         """Whether the cassette holds a request with this method and path."""
         return bool(self._routes and self._routes.of(request))
+
+    @property
+    def mask(self) -> Mask:
+        return self.settings.mask.on_days(self.session.days | self.recorded.todays)
+
+    def approved_text(self) -> str:
+        return ""
+
+    def is_stale(self) -> bool:
+        """Whether its approved requests differ from the recorded ones. It is asked only of a test that has passed."""
+        return False
 
     @property
     def failure(self) -> ReplayError | CassetteError | None:
@@ -56,9 +77,11 @@ class Mode:
         if played < answers:
             raise self.session.error(f"The script has {answers} answers, but the client asked for {played}.")
         if change := self.change(whole=whole):
-            raise self.session.error(change)
+            error = self.session.error(change.message)
+            error.hunks, error.volatile = change.hunks, change.volatile
+            raise error
 
-    def change(self, *, whole: bool) -> str | None:
+    def change(self, *, whole: bool) -> Difference | None:
         """How the requests differ from the approved ones."""
         return None
 
@@ -70,7 +93,7 @@ class Mode:
         if isinstance(error, ReplayError | CassetteError) or not has_changed_request:
             return []
         change = self.change(whole=False)
-        return [str(self.session.error(change))] if change else []
+        return [str(self.session.error(change.message))] if change else []
 
     def finish(self, *, keep: bool) -> Saved:
         """Write what is to be written. Without `keep`, no file is replaced."""

@@ -9,20 +9,28 @@ from respkit.approval.order import as_recorded
 from respkit.approval.outages import outages
 from respkit.approval.saving import Saved
 from respkit.cassette import Cassette, CassetteError
-from respkit.modes.judging import Judge
+from respkit.modes.judging import Difference, Judge
 from respkit.modes.mode import Mode
 from respkit.modes.settings import Files, Settings
 from respkit.review.transcript import transcript
 from respkit.scrubbing import Scrubber
 from respkit.session import Step
-from respkit.sources import Upstream
+from respkit.sources import FirstOf, Unchanged, Upstream
 
 
 class Record(Mode):
     online = True
 
-    def __init__(self, files: Files, settings: Settings) -> None:
-        super().__init__(settings, Upstream(settings.budget), path=files.cassette)
+    def __init__(self, files: Files, settings: Settings, kept: Unchanged | None = None) -> None:
+        """`kept` has the answers that need not be asked for again."""
+        upstream = Upstream(settings.budget)
+        super().__init__(
+            settings,
+            FirstOf([kept, upstream], blames_last=True) if kept else upstream,
+            path=files.cassette,
+            recorded=kept.routes.cassette if kept else None,
+            routes=kept.routes if kept else None,
+        )
         self.files = files
         self._judge = Judge(files, settings, self.recorded, self.session)
         self._old: Cassette | None = None
@@ -33,24 +41,29 @@ class Record(Mode):
     def forwarded(self) -> list[Step]:
         return [step for step in self.session.trace if step.under_way]
 
-    def change(self, *, whole: bool) -> str | None:
+    @property
+    def recorded_steps(self) -> list[Step]:
+        """What the new cassette is to hold."""
+        return self.forwarded
+
+    def change(self, *, whole: bool) -> Difference | None:
         """A script is held to its snapshot, as it is in replay."""
         if self.script.answers is None or self.forwarded or self.settings.update or not self._judge.has_snapshot:
             return None
         return self._judge.change(whole=whole, by_snapshot=True)
 
     def cassette(self) -> Cassette:
-        return self._scrubbed(self.forwarded, self.session.scrubber()) if self.forwarded else super().cassette()
+        return self._scrubbed(self.recorded_steps, self.session.scrubber()) if self.forwarded else super().cassette()
 
     def finish(self, *, keep: bool) -> Saved:
         self.session.close()
         if not self.forwarded:
             return self._approve_no_recording() if keep else Saved()
-        return self._save(self.forwarded) if keep else Saved(notes=(self._set_aside(self.cassette()),))
+        return self._save(self.recorded_steps) if keep else Saved(notes=(self._set_aside(self.cassette()),))
 
     def checkpoint(self) -> None:
         """Save the exchanges that have ended. An old cassette stays until all of the new one can be judged."""
-        ended = [step for step in self.forwarded if step.exchange.response.ending != "abandoned"]
+        ended = [step for step in self.recorded_steps if step.exchange.response.ending != "abandoned"]
         if self._old:
             self._set_aside(self._scrubbed(ended, self.session.scrubber()))
         else:
@@ -67,9 +80,7 @@ class Record(Mode):
             remedy = f"If that is what the test is about, delete the old cassette. {self._set_aside(cassette)}"
             raise CassetteError(self.files.cassette, cause, remedy)
         shown = cassette.exchanges if self.script.answers is None else super().cassette().exchanges
-        text = transcript(
-            [each for each in shown if not self.settings.is_per_process(each.request)], self.settings.mask
-        )
+        text = transcript([each for each in shown if not self.settings.is_per_process(each.request)], self.mask)
         snapshot = self.files.snapshot if self.files.own_snapshot or self._judge.has_snapshot else None
         saved = saving.save_recording(self.files.cassette, cassette, snapshot, text)
         notes = [f"the recording holds a failure of the server's: {failure}" for failure in sorted(failures)]
@@ -79,7 +90,9 @@ class Record(Mode):
         return replace(saved, notes=tuple(notes))
 
     def _scrubbed(self, steps: list[Step], scrubber: Scrubber) -> Cassette:
-        return Cassette(as_recorded(steps), knows_senders=True).scrubbed(scrubber)
+        return Cassette(
+            as_recorded(steps), knows_senders=True, days=sorted(self.session.days | self.recorded.todays)
+        ).scrubbed(scrubber)
 
     def _set_aside(self, cassette: Cassette) -> str:
         return saving.set_aside(self.files.cassette, cassette)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from respkit.approval.saving import Saved
 from respkit.cassette import Cassette
-from respkit.modes.judging import Judge
+from respkit.modes.judging import Difference, Judge
 from respkit.modes.mode import Mode
 from respkit.modes.settings import Files, Settings
 from respkit.session import Step
@@ -37,10 +37,16 @@ class Replay(Mode):
         self.files = files
         self._judge = Judge(files, settings, self.recorded, self.session)
 
+    def approved_text(self) -> str:
+        return self._judge.approved_text()
+
+    def is_stale(self) -> bool:
+        return self.script.answers is None and self._judge.is_stale()
+
     def inherit(self, fixture_steps: Sequence[Step]) -> None:
         self._judge = replace(self._judge, fixture_steps=fixture_steps)
 
-    def change(self, *, whole: bool) -> str | None:
+    def change(self, *, whole: bool) -> Difference | None:
         if self.settings.update:
             return None
         return self._judge.change(whole=whole, by_snapshot=self._judge.has_snapshot)
@@ -59,13 +65,13 @@ class Replay(Mode):
 class Sharing(Replay):
     """The cassette has just been recorded by another test. This one may share it only if it asks the same."""
 
-    def change(self, *, whole: bool) -> str | None:
+    def change(self, *, whole: bool) -> Difference | None:
         change = self._judge.change(whole=whole, by_snapshot=False)
         if change is None:
             return None
-        return (
+        return Difference(
             "another test has just recorded this cassette, and this one asks for other things. "
-            f"Give each a cassette of its own. Here {change}"
+            f"Give each a cassette of its own. Here {change.message}"
         )
 
     def finish(self, *, keep: bool) -> Saved:

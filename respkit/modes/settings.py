@@ -15,7 +15,7 @@ from respkit.sources.budget import Budget
 from respkit.traffic import Request
 from respkit.wire import DELIVERIES
 
-RECORD_MODES = ("none", "once", "all")
+RECORD_MODES = ("none", "once", "new", "all")
 
 
 @dataclass(frozen=True)

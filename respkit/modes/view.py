@@ -45,7 +45,7 @@ class SessionView:
         mode, exchanges = self._mode(), [step.exchange for step in self._steps()]
 
         def describe(count: int) -> str:
-            return last_request(mode.session.scrubber().exchanges(exchanges[:count]), mode.settings.mask)
+            return last_request(mode.session.scrubber().exchanges(exchanges[:count]), mode.mask)
 
         return [SentRequest(each.request, partial(describe, count)) for count, each in enumerate(exchanges, 1)]
 
@@ -65,7 +65,7 @@ class SessionView:
 
     @property
     def mask(self) -> Mask:
-        return self._mode().settings.mask
+        return self._mode().mask
 
     def script(self, *answers: ScriptedAnswer) -> None:
         """Give these answers, in order, in place of a recording. See `respkit.script`."""
@@ -81,7 +81,7 @@ class SessionView:
         except AttributeError:
             return "<respkit_session, outside a test>"
         # The first line has the version of our own files.
-        return transcript(mode.cassette().exchanges, mode.settings.mask).partition("\n\n")[2].rstrip() or "no requests"
+        return transcript(mode.cassette().exchanges, mode.mask).partition("\n\n")[2].rstrip() or "no requests"
 
     def _steps(self) -> list[Step]:
         return [step for step in self._mode().session.trace if step.exchange.request.route and not step.missed]

@@ -76,7 +76,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
         summary = _start(config)
         summary.all_items = collected if len(items) == len(collected) else None
-        runner = Runner(config, summary, ours)
+        runner = Runner(config, summary, ours, collected)
         config.pluginmanager.register(runner, "respkit-runner")
         if is_fuzzing(config):
             _start_fuzzing(config, runner)

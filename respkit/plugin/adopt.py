@@ -17,7 +17,7 @@ from respkit.modes.migrating import migrate
 from respkit.plugin import internals
 from respkit.plugin.attempt import note_saved
 from respkit.plugin.marks import Marks, is_generated
-from respkit.plugin.options import is_adopting, is_live, is_marked, uses_our_fixtures
+from respkit.plugin.options import is_adopting, is_live, is_marked, is_recording, uses_our_fixtures
 from respkit.portable import relative_path
 from respkit.report import Adoption, Edit, TestResult
 
@@ -38,7 +38,7 @@ def keeps_its_recorder(item: pytest.Item) -> bool:
         return adopting
     if not (has_vcr_marker(item) or (adopting and any(map(_opens_cassette, _functions(item))))):
         return False
-    if not adopting and (uses_our_fixtures(item) or item.config.option.respkit_record in ("once", "all")):
+    if not adopting and (uses_our_fixtures(item) or is_recording(item.config)):
         return False
     with suppress(ValueError):
         files = Marks.of(item).files(item)

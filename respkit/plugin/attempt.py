@@ -66,6 +66,7 @@ def note_mode(result: TestResult, mode: Mode) -> None:
 def note_saved(result: TestResult, saved: Saved) -> None:
     result.cassettes_written += saved.cassette
     result.snapshots_written += saved.snapshot
+    result.was_moved = result.was_moved or saved.moved
     result.notes += saved.notes
 
 
@@ -74,13 +75,15 @@ def our_fault() -> str:
 
 
 @contextmanager
-def failing_plainly() -> Iterator[None]:
+def failing_plainly(result: TestResult | None = None) -> Iterator[None]:
     """For respkit's own work. The test fails with one message, and no chain of exceptions."""
     __tracebackhide__ = True
     try:
         yield
     except (ReplayError, CassetteError) as error:
         message = str(error)
+        if result and isinstance(error, ReplayError):
+            result.hunks, result.volatile = list(error.hunks), error.volatile
     except Exception:
         message = our_fault()
     else:

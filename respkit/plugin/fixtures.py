@@ -10,6 +10,7 @@ import pytest
 from respkit.cassette import Cassette
 from respkit.cassette.files import snapshot_path
 from respkit.modes import Adopted, Files, Mode, Record, Replay
+from respkit.modes.judging import Difference
 from respkit.plugin import adopt, paths
 from respkit.plugin.attempt import failing_plainly, note_mode, note_saved
 from respkit.plugin.opening import Opener
@@ -99,6 +100,7 @@ class WideFixtures:
         self.results.append(result)
         with failing_plainly():
             mode.verify()
+            result.is_stale = mode.is_stale()
             if not isinstance(mode, Record) or len(mode.session.trace) > sent_in_set_up:
                 note_saved(result, mode.finish(keep=True))
                 result.cassettes_written = min(result.cassettes_written, 1)
@@ -108,5 +110,8 @@ class WideFixtures:
 class _Inherited(Replay):
     """The test whose cassette holds these calls judges them."""
 
-    def change(self, *, whole: bool) -> str | None:
+    def change(self, *, whole: bool) -> Difference | None:
         return None
+
+    def is_stale(self) -> bool:
+        return False

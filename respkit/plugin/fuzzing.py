@@ -26,7 +26,7 @@ from respkit.plugin import isolation
 from respkit.plugin.adopt import keeps_its_recorder, may_open_cassette
 from respkit.plugin.attempt import Purpose, our_fault
 from respkit.plugin.marks import Marks, command, is_generated
-from respkit.plugin.options import is_adopting
+from respkit.plugin.options import is_adopting, is_recording
 from respkit.plugin.runner import Runner
 from respkit.plugin.trials import AfterFuzzing, Case, Failing, FirstRun, TestExecutor, Unforeseen
 from respkit.protocol.values import counted
@@ -137,6 +137,7 @@ class Fuzzer:
         search.on_example = lambda so_far: self._show_progress(item, so_far)
         if not options.case:
             search.on_bug = self._show_bug
+        search.keeps_streams = bool(self._config.option.respkit_report)
         try:
             with executor.watchdog.running(), bench.prepared(watch):
                 result.fuzz = search.run()
@@ -157,7 +158,7 @@ class Fuzzer:
             is_recorded = bool(modes & {"all", "rewrite"})
         else:
             is_missing = not os.path.lexists(marks.files(item).cassette)
-            is_recorded = option.respkit_record == "all" or (option.respkit_record == "once" and is_missing)
+            is_recorded = option.respkit_record == "all" or (is_recording(self._config) and is_missing)
         if is_recorded:
             return "it is being recorded"
         return "it is a Hypothesis test" if is_generated(item) else None

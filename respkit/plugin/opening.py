@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import pytest
 
@@ -13,10 +14,12 @@ from respkit.adapters.recorders import looking_on
 from respkit.cassette import CassetteError
 from respkit.modes import Adopted, Broken, Drift, Files, Live, Mode, Settings, StandIn, open_mode
 from respkit.modes.choosing import load
+from respkit.modes.renamed import Orphan
 from respkit.plugin.adopt import keeps_its_recorder
 from respkit.plugin.marks import Marks
 from respkit.plugin.options import base_url, is_live
 from respkit.plugin.shared import Shared
+from respkit.plugin.unused import find_orphans
 from respkit.session import ReplayError
 from respkit.traffic import Request
 
@@ -28,6 +31,7 @@ _WAIT_FOR_RECORDER = 600
 class Opener:
     config: pytest.Config
     shared: Shared
+    collected: list[pytest.Item]
     current: Mode | None = None
     """The one that `respkit_session` shows."""
 
@@ -54,9 +58,20 @@ class Opener:
                 return Live(settings)
             if self.goes_live(item):
                 return Drift(files, settings, load(files.cassette, settings))
-            return open_mode(files, settings, claims, wait=_WAIT_FOR_RECORDER, just_recorded=self.shared.was_recorded)
+            return open_mode(
+                files,
+                settings,
+                claims,
+                wait=_WAIT_FOR_RECORDER,
+                just_recorded=self.shared.was_recorded,
+                orphans=lambda: [] if marks.cassette else self._orphans,
+            )
         except (CassetteError, ValueError) as error:
             return broken(error)
+
+    @cached_property
+    def _orphans(self) -> list[Orphan]:
+        return find_orphans(self.config, self.collected)
 
     @contextmanager
     def intercepting(self, mode: Mode, on_late: Callable[[Request], None] | None = None) -> Iterator[None]:

@@ -26,12 +26,13 @@ def add_options(parser: pytest.Parser) -> None:
     add = parser.getgroup("respkit").addoption
     add(
         "--respkit-record",
-        choices=("none", "once", "all"),
-        help="once: record missing cassettes. all: record each.",
+        choices=("none", "once", "new", "all"),
+        help="once: record missing cassettes. new: also the requests that are new or changed. all: record each.",
     )
     add("--respkit-prune", action="store_true", help="delete cassettes that no test uses, after a full run")
     add("--respkit-adopt", action="store_true", help="also check and fuzz the tests that use vcrpy or cassetter")
     add("--respkit-migrate", action="store_true", help="write a cassette and a snapshot for each adopted test")
+    add("--respkit-report", action="append", metavar="PATH", help="write the run as .html, .md or .json")
     add("--respkit-fuzz", action="store_true", help="run each marked test against quirks and faults")
     add("--respkit-profile", metavar="NAMES", help="whose quirks: default, all, or hosts such as vllm,copilot")
     add("--respkit-quirks", metavar="NAMES", help="only these quirks, separated by commas")
@@ -68,8 +69,12 @@ def base_url(config: pytest.Config) -> str | None:
     return str(config.option.respkit_base_url or os.environ.get("RESPKIT_BASE_URL") or "") or None
 
 
+def is_recording(config: pytest.Config) -> bool:
+    return config.option.respkit_record in ("once", "new", "all")
+
+
 def goes_online(config: pytest.Config) -> bool:
-    return bool(config.option.respkit_live or config.option.respkit_record in ("once", "all"))
+    return bool(config.option.respkit_live or is_recording(config))
 
 
 def is_live(item: pytest.Item) -> bool:

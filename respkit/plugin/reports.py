@@ -7,6 +7,7 @@ from respkit.modes import Adopted, Mode
 from respkit.plugin.attempt import our_fault
 from respkit.report import TestResult
 
+_MOST_TEXT = 4000
 _decode = msgspec.json.Decoder(list[TestResult]).decode
 
 
@@ -19,6 +20,12 @@ def attach(report: pytest.TestReport, results: list[TestResult]) -> None:
 def attached(report: pytest.TestReport) -> list[TestResult]:
     text = getattr(report, "respkit", None)
     return _decode(text) if text else []
+
+
+def first_words(report: pytest.TestReport) -> str:
+    """The error without its traceback."""
+    crash = getattr(report.longrepr, "reprcrash", None)
+    return str(crash.message if crash else report.longreprtext).removeprefix("Failed: ")[:_MOST_TEXT]
 
 
 def amend(report: pytest.TestReport, mode: Mode) -> None:

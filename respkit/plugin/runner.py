@@ -4,6 +4,7 @@ import os
 from collections.abc import Generator
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -20,9 +21,10 @@ from respkit.plugin.marks import is_generated
 from respkit.plugin.opening import Opener
 from respkit.plugin.options import base_url
 from respkit.plugin.summary import Summary
-from respkit.portable import add_note
+from respkit.portable import add_note, relative_path
 from respkit.protocol.models import KEY_VARIABLE
 from respkit.report import TestResult
+from respkit.report.conversations import conversation_of
 from respkit.session import ReplayError
 from respkit.traffic import Request
 
@@ -30,8 +32,10 @@ Wrapper = Generator[None, Any, Any]
 
 
 class Runner:
-    def __init__(self, config: pytest.Config, summary: Summary, ours: list[pytest.Item]) -> None:
-        self.opener = Opener(config, summary.shared)
+    def __init__(
+        self, config: pytest.Config, summary: Summary, ours: list[pytest.Item], collected: list[pytest.Item]
+    ) -> None:
+        self.opener = Opener(config, summary.shared, collected)
         self.ours = set(ours)
         self._summary = summary
         self._attempts: dict[pytest.Item, Attempt] = {}
@@ -43,7 +47,8 @@ class Runner:
 
     def prepare(self, item: pytest.Item, purpose: Purpose, result: TestResult | None = None) -> Attempt:
         """Says what the test's next run is for."""
-        self._attempts[item] = Attempt(result or TestResult(item.nodeid), purpose)
+        self._attempts[item] = attempt = Attempt(result or TestResult(item.nodeid), purpose)
+        attempt.result.file, attempt.result.line = relative_path(item.path, Path.cwd()), (item.location[1] or 0) + 1
         return self._attempts[item]
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -101,7 +106,7 @@ class Runner:
         if isinstance(conclusion, str):
             pytest.fail(conclusion, pytrace=False)
         if attempt.purpose.is_judged:
-            with failing_plainly():
+            with failing_plainly(attempt.result):
                 _judge(mode, conclusion, generated)
         if conclusion is not None:
             raise conclusion
@@ -155,6 +160,9 @@ class Runner:
             adopt.note_test(item, mode, attempt.result, ran=attempt.report is not None, passed=keep)
             if mode.checked and attempt.purpose.if_adopted:
                 attempt.result.notes.append(attempt.purpose.if_adopted)
+        attempt.result.is_stale = keep and mode.is_stale()
+        if item.config.option.respkit_report and attempt.result.requests:
+            attempt.result.conversation = conversation_of(mode.cassette().exchanges)
         saved = mode.finish(keep=keep)
         note_saved(attempt.result, saved)
         if saved.cassette and isinstance(mode, Record):
@@ -174,6 +182,8 @@ class Runner:
             # Each subtest reports too, before the test itself does.
             if call.when == "call" and not (attempt.report and attempt.report.failed):
                 attempt.report = report
+            if report.failed and not attempt.result.failure:
+                attempt.result.failure = reports.first_words(report)
         if call.when == "teardown":
             self._attempts.pop(item, None)
             if attempt is None or attempt.purpose.is_reported:

@@ -2,16 +2,18 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import msgspec
 import pytest
 
-from respkit.plugin import reports
+from respkit.cassette import CassetteError
+from respkit.plugin import grouping, reports
 from respkit.plugin.options import base_url, is_adopting, is_fuzzing
 from respkit.plugin.shared import WORKER_KEY, Shared
 from respkit.plugin.unused import find_unused, is_full_run
-from respkit.report import RunResult, Spending, Unused, terminal
+from respkit.report import RunResult, Spending, Unused, annotations, terminal, writing
 from respkit.sources.budget import Budget
 
 
@@ -21,6 +23,11 @@ class Summary:
             raise pytest.UsageError("--respkit-drift calls the real server, so it needs --respkit-live too.")
         if (url := base_url(config)) and not url.startswith(("http://", "https://")):
             raise pytest.UsageError(f"The base URL {url!r} needs to start with http:// or https://")
+        try:
+            for path in config.option.respkit_report or ():
+                writing.check_path(Path(path))
+        except ValueError as error:
+            raise pytest.UsageError(str(error)) from None
         self._config = config
         self.shared = Shared(config)
         self.run = RunResult(
@@ -47,6 +54,24 @@ class Summary:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, exitstatus: int) -> None:
+        self._find_unused(exitstatus)
+        if not hasattr(self._config, "workerinput"):
+            self._conclude()
+
+    def _conclude(self) -> None:
+        config, run = self._config, self.run
+        if self.shared.budget:
+            run.spending = _spending(self.shared.budget)
+        run.approve_command = grouping.command_for("--snapshot-update", run, [each.test for each in run.changed])
+        grouping.shorten_failures(config, run)
+        for path in config.option.respkit_report or ():
+            try:
+                writing.write(run, config.invocation_params.dir / path)
+                run.reports.append(f"The report is in {path}")
+            except CassetteError as error:
+                run.reports.append(f"The report is not written: {error}")
+
+    def _find_unused(self, exitstatus: int) -> None:
         config = self._config
         if exitstatus != 0 or not is_full_run(config):
             return
@@ -64,9 +89,10 @@ class Summary:
                 os.unlink(path)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self.shared.budget:
-            self.run.spending = _spending(self.shared.budget)
-        if lines := terminal.summary(self.run):
+        lines = terminal.summary(self.run)
+        if os.environ.get("GITHUB_ACTIONS") == "true":
+            lines += annotations.of_run(self.run)
+        if lines:
             terminalreporter.write_sep("-", "respkit")
             encoding = sys.stdout.encoding or "utf-8"
             terminalreporter.write_line("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))

@@ -25,7 +25,7 @@ class FirstRun(Purpose):
     is_reported = False
 
     def adapt(self, settings: Settings) -> Settings:
-        return replace(settings, delivery="events")
+        return replace(settings, record="none", delivery="events")
 
 
 class UnderPlan(Purpose):

@@ -3,16 +3,19 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 
 import pytest
 
-from respkit.cassette import files
+from respkit.cassette import Cassette, CassetteError, files
 from respkit.cassette.store import is_native
+from respkit.modes.renamed import Orphan
 from respkit.plugin import paths
 from respkit.report import Unused
+from respkit.review.snapshot import Snapshot
 
 _NARROWING = ("keyword", "markexpr", "lf", "deselect", "ignore", "ignore_glob", "stepwise", "collectonly", "setuponly")
 _MAKES_NAMES = re.compile(r"\b(?:globals|locals|vars|exec)\(|(?<!\.)\bsetattr\(")
@@ -29,7 +32,7 @@ def is_full_run(config: pytest.Config) -> bool:
 
 
 def find_unused(config: pytest.Config, items: list[pytest.Item]) -> Unused:
-    """Cassettes in our format and snapshots, in the folder of a module that was collected or is gone."""
+    """Cassettes in our format and snapshots, that none of the items uses."""
     modules = {paths.module_folder(config, item.path): item.path for item in items}
     used = {str(path).rpartition(".")[0] for item in items for path in _cassettes_of(item)}
     read = cache(lambda file: file.read_text(errors="replace") if file.exists() else "")
@@ -37,7 +40,7 @@ def find_unused(config: pytest.Config, items: list[pytest.Item]) -> Unused:
     gone, suspects = set(), set()
     for root in {paths.cassette_root(config, module) for module in modules.values()}:
         for path in _our_files(root, used):
-            module = modules.get(path.parent) or _deleted_module(config, root, path.parent)
+            module = modules.get(path.parent) or _uncollected_module(config, root, path.parent)
             if module is None or (path.name.startswith(paths.FIXTURE_PREFIX) and module.exists()):
                 continue
             everywhere = "\n".join(beside(folder) for folder in {each.parent for each in modules.values()})
@@ -50,9 +53,23 @@ def find_unused(config: pytest.Config, items: list[pytest.Item]) -> Unused:
                     suspects.add(str(path))
             elif not module.exists() or _is_gone(config, path.stem, read(module), beside(module.parent)):
                 gone.add(str(path))
-            else:
+            elif path.parent in modules:
                 suspects.add(str(path))
     return Unused(frozenset(gone), frozenset(suspects))
+
+
+def find_orphans(config: pytest.Config, items: list[pytest.Item]) -> list[Orphan]:
+    unused = find_unused(config, items)
+    # A run of one test says nothing of the other cases of its function.
+    is_narrowed = any("::" in arg for arg in config.option.file_or_dir or ())
+    orphans = []
+    for name in sorted(unused.gone | (frozenset() if is_narrowed else unused.suspects)):
+        if (path := Path(name)).suffix == ".json":
+            with suppress(CassetteError):
+                beside = files.snapshot_path(path)
+                snapshot = Snapshot.read(beside).text if beside.exists() else ""
+                orphans.append(Orphan(path, Cassette.load(path), snapshot, name in unused.gone))
+    return orphans
 
 
 def _cassettes_of(item: pytest.Item) -> Iterator[Path]:
@@ -74,12 +91,12 @@ def _our_files(root: Path, used: set[str]) -> Iterator[Path]:
                 yield path
 
 
-def _deleted_module(config: pytest.Config, root: Path, folder: Path) -> Path | None:
+def _uncollected_module(config: pytest.Config, root: Path, folder: Path) -> Path | None:
     shared = config.getini("respkit_cassette_dir")
     named = config.rootpath / folder.relative_to(root) if shared else root.parent / folder.name
     module = named.with_name(f"{named.name}.py")
     is_test_module = any(fnmatch(module.name, pattern) for pattern in config.getini("python_files"))
-    return module if is_test_module and not named.exists() and not module.exists() else None
+    return module if is_test_module and not named.exists() else None
 
 
 def _is_gone(config: pytest.Config, stem: str, source: str, sources_beside: str) -> bool:

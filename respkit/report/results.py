@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from respkit.checks import Finding
-from respkit.fuzz.results import FuzzResult
+from respkit.fuzz.results import Bug, FuzzResult
+from respkit.report.conversations import TurnView
+from respkit.review.diff import Change, Hunk, grouped
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,17 @@ class TestResult:
     test: str
     is_test: bool = True
     """False for a fixture of wider scope, or a late thread."""
+    file: str = ""
+    line: int = 0
+    failure: str = ""
     requests: int = 0
+    hunks: list[Hunk] = field(default_factory=list)
+    """Set if it fails only because its requests have changed."""
+    volatile: str = ""
+    is_stale: bool = False
+    was_moved: bool = False
+    conversation: list[TurnView] = field(default_factory=list)
+    """Only for a report."""
     cassettes_written: int = 0
     snapshots_written: int = 0
     notes: list[str] = field(default_factory=list)
@@ -70,3 +82,20 @@ class RunResult:
     unused: Unused | None = None
     """None unless this was a full run that passed."""
     spending: Spending | None = None
+    approve_command: str = ""
+    reports: list[str] = field(default_factory=list)
+
+    @property
+    def changed(self) -> list[TestResult]:
+        return [each for each in self.tests if each.hunks]
+
+    def changes(self) -> list[Change]:
+        return grouped({each.test: each.hunks for each in sorted(self.changed, key=lambda each: each.test)})
+
+    def distinct_bugs(self) -> list[dict[str, Bug]]:
+        """For each, how it shows in each test that it hits."""
+        hits: dict[object, dict[str, Bug]] = {}
+        for each in self.tests:
+            for bug in each.fuzz.bugs if each.fuzz else ():
+                hits.setdefault(bug.key, {})[each.test] = bug
+        return list(hits.values())

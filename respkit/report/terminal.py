@@ -2,12 +2,13 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from respkit.checks import Finding
 from respkit.fuzz.results import Bug, FuzzResult, OpenQuestion
 from respkit.protocol.values import counted, printable
 from respkit.report.results import RunResult
+from respkit.review.diff import by_places, lines_of, shorten
 
 _MOST_TESTS = 10
 
@@ -64,7 +65,20 @@ def program_summary(name: str, result: FuzzResult) -> Iterator[str]:
 
 
 def summary(run: RunResult) -> list[str]:
-    sections = (_checked, _adoption, _migration, _files, _warnings, _fuzzing, _drift, _spending, _notes)
+    sections = (_checked, _adoption, _migration, _changes, _stale, _files, _warnings, _fuzzed, _bugs, _undecided)
+    return [*_lines(run, *sections, _drift, _spending, _notes), *run.reports]
+
+
+def headlines(run: RunResult) -> list[str]:
+    return _lines(run, _checked, _adoption, _stale, _fuzzed, _spending)
+
+
+def remarks(run: RunResult) -> list[str]:
+    """All that is neither a headline, nor a change or a finding."""
+    return _lines(run, _migration, _files, _warnings, _undecided, _drift, _notes)
+
+
+def _lines(run: RunResult, *sections: Callable[[RunResult], Iterator[str]]) -> list[str]:
     return [line for section in sections for line in section(run)]
 
 
@@ -110,7 +124,34 @@ def _reasons(heading: str, reasons: Iterable[tuple[str, str]]) -> Iterator[str]:
     yield from (printable(f"  {heading}: {reason} ({_first_of(names)})") for reason, names in tests.items())
 
 
+def _changes(run: RunResult) -> Iterator[str]:
+    if len(run.changed) < 2:
+        return
+    for tests, hunks in by_places(run.changes()).items():
+        yield f"This changed in {counted(len(tests), 'test')}:"
+        yield from shorten(lines_of(hunks))
+        yield from _listed(list(tests))
+    yield from dict.fromkeys(each.volatile for each in run.changed if each.volatile)
+    yield f"To approve it, run `{run.approve_command}`. To get new answers too, use --respkit-record=new."
+
+
+def _stale(run: RunResult) -> Iterator[str]:
+    if stale := [each.test for each in run.tests if each.is_stale]:
+        yield printable(
+            f"{counted(len(stale), 'stale recording')}: the approved requests differ from the recorded ones "
+            f"({_first_of(stale)}). --respkit-record=new refreshes just those."
+        )
+
+
+def _listed(tests: list[str]) -> Iterator[str]:
+    yield from (printable(f"    {test}") for test in tests[:_MOST_TESTS])
+    if len(tests) > _MOST_TESTS:
+        yield f"    and {len(tests) - _MOST_TESTS:,} more"
+
+
 def _files(run: RunResult) -> Iterator[str]:
+    if count := sum(each.was_moved for each in run.tests):
+        yield f"{counted(count, 'cassette')} moved"
     if count := sum(each.cassettes_written for each in run.tests):
         yield f"{counted(count, 'cassette')} written"
     if count := sum(each.snapshots_written for each in run.tests):
@@ -140,26 +181,31 @@ def _warnings(run: RunResult) -> Iterator[str]:
         yield f"{finding}\n  In {_first_of(tests[rule])}"
 
 
-def _fuzzing(run: RunResult) -> Iterator[str]:
-    fuzzed = {each.test: each.fuzz for each in run.tests if each.fuzz and each.fuzz.examples}
-    if not fuzzed:
-        if run.fuzzing:
-            yield "Nothing was fuzzed. That needs the respkit marker, or --respkit-adopt for tests that use vcrpy."
-        return
-    hits: dict[object, dict[str, Bug]] = defaultdict(dict)
-    for test, result in fuzzed.items():
-        for bug in result.bugs:
-            hits[bug.key][test] = bug
-    questions = [(test, question) for test, result in fuzzed.items() for question in result.undecided]
-    examples = counted(sum(result.examples for result in fuzzed.values()), "example")
-    line = f"Fuzzed {counted(len(fuzzed), 'test')} with {examples}: {counted(len(hits), 'distinct bug')}"
-    if undecided := sum(len(question.cases) for _, question in questions):
-        line += f", {undecided:,} undecided"
-    yield line
-    for by_test in hits.values():
+def _fuzz_results(run: RunResult) -> dict[str, FuzzResult]:
+    return {each.test: each.fuzz for each in run.tests if each.fuzz and not each.fuzz.skipped}
+
+
+def _fuzzed(run: RunResult) -> Iterator[str]:
+    results = list(_fuzz_results(run).values())
+    if results:
+        examples, bugs = sum(each.examples for each in results), len(run.distinct_bugs())
+        line = f"Fuzzed {counted(len(results), 'test')} with {counted(examples, 'example')}"
+        line += f": {counted(bugs, 'distinct bug')}"
+        undecided = sum(len(question.cases) for each in results for question in each.undecided)
+        yield f"{line}, {undecided:,} undecided" if undecided else line
+    elif run.fuzzing:
+        yield "Nothing was fuzzed. That needs the respkit marker, or --respkit-adopt for tests that use vcrpy."
+
+
+def _bugs(run: RunResult) -> Iterator[str]:
+    for by_test in run.distinct_bugs():
         yield from _distinct_bug(by_test)
-    yield from open_questions(questions)
-    if not_played := sorted({name for result in fuzzed.values() for name in result.not_played}):
+
+
+def _undecided(run: RunResult) -> Iterator[str]:
+    results = _fuzz_results(run)
+    yield from open_questions((test, question) for test, result in results.items() for question in result.undecided)
+    if not_played := sorted({name for result in results.values() for name in result.not_played}):
         yield f"  not tried where the connection could not carry them: {', '.join(not_played)}"
 
 
@@ -169,10 +215,7 @@ def _distinct_bug(by_test: dict[str, Bug]) -> Iterator[str]:
     where = f", at {bug.frames[-1].partition(': ')[0]}" if bug.frames else ""
     known = "known: " if bug.known else ""
     yield printable(f"  {known}{bug.title} under {', '.join(quirks)}{where} ({counted(len(by_test), 'test')})")
-    tests = list(by_test)
-    yield from (printable(f"    {test}") for test in tests[:_MOST_TESTS])
-    if len(tests) > _MOST_TESTS:
-        yield f"    and {len(tests) - _MOST_TESTS:,} more"
+    yield from _listed(list(by_test))
 
 
 def _drift(run: RunResult) -> Iterator[str]:

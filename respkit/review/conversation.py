@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from respkit.protocol.grammar import SUMMARY, THINKING, kind_of, message_text, parts_of
 from respkit.protocol.values import Json, as_str, brief, printable
 from respkit.review.layout import Layout
-from respkit.traffic import Exchange
+from respkit.traffic import Exchange, Request
 from respkit.traffic.conversation import walk
 from respkit.traffic.messages import message_type
 
@@ -17,16 +17,14 @@ def conversation(exchanges: list[Exchange]) -> Iterator[Line]:
     instructions = None
     for number, moment in enumerate(walk(each for each in exchanges if not each.opened_socket), 1):
         exchange, request = moment.exchange, moment.exchange.request
-        model = as_str(request.fields.get("model"))
-        method = message_type(request) if request.on_socket and request.route else request.method
-        yield "", printable(f"{number}. {method} {request.host}{request.parts.path} {model}".rstrip())
+        yield "", f"{number}. {heading_of(request)}"
         if request.fields.get("instructions", instructions) != instructions:
             instructions = request.fields["instructions"]
             yield "instructions", printable(as_str(instructions))
         yield from (describe(item) for item in moment.new_items if not moment.ledger.source(item))
         if exchange.has_turn:
             yield from map(describe, exchange.turn.items)
-        yield "end", printable(_ending(exchange))
+        yield "end", printable(ending_of(exchange))
 
 
 def describe(item: Json) -> Line:
@@ -48,7 +46,12 @@ def describe(item: Json) -> Line:
     return printable(speaker), printable(text.strip())
 
 
-def _ending(exchange: Exchange) -> str:
+def heading_of(request: Request) -> str:
+    method = message_type(request) if request.on_socket and request.route else request.method
+    return printable(f"{method} {request.host}{request.parts.path} {as_str(request.fields.get('model'))}".rstrip())
+
+
+def ending_of(exchange: Exchange) -> str:
     response, usage = exchange.response, exchange.turn.usage
     how = "" if response.ending == "closed" else f" ({response.ending})"
     if response.close:

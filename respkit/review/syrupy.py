@@ -6,6 +6,7 @@ from typing import Any
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from respkit.review.diff import diff, shorten
+from respkit.review.mask import Mask
 from respkit.review.snapshot import Snapshot
 from respkit.review.transcript import FORMAT_1, transcript
 
@@ -14,6 +15,7 @@ class _Transcript(str):
     """syrupy hands only the text on to the comparison, and the stored snapshot may be of an earlier format."""
 
     format_1: str
+    mask: Mask
 
 
 class TranscriptExtension(SingleFileSnapshotExtension):
@@ -24,12 +26,15 @@ class TranscriptExtension(SingleFileSnapshotExtension):
 
     def serialize(self, data: Any, **_: Any) -> str:
         cassette = data.cassette() if hasattr(data, "cassette") else data.scrubbed()
-        mask = getattr(data, "mask", None)
+        mask = getattr(data, "mask", None) or Mask().on_days(cassette.todays)
         text = _Transcript(transcript(cassette.exchanges, mask))
         text.format_1 = transcript(cassette.exchanges, mask, FORMAT_1)
+        text.mask = mask
         return text
 
     def matches(self, *, serialized_data: Any, snapshot_data: Any) -> bool:
+        if isinstance(serialized_data, _Transcript):
+            snapshot_data = serialized_data.mask.without_days(snapshot_data)
         return Snapshot(snapshot_data).agrees_with(_in_format_of(snapshot_data, serialized_data))
 
     def diff_lines(self, serialized_data: Any, snapshot_data: Any) -> Iterator[str]:

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 from respkit.protocol import sse
 from respkit.protocol.grammar import RESULTS, call_key, input_items, kind_of, message_text, parts_of
 from respkit.protocol.models import is_loopback, origin_of
-from respkit.protocol.values import Json, as_dict, as_str, canonical, listed, printable, try_loads
+from respkit.protocol.values import Json, as_dict, as_str, canonical, dicts, listed, printable, try_loads
 from respkit.review.items import UNSET, ItemWriter, origin
 from respkit.review.layout import Layout, label
 from respkit.review.mask import Mask
@@ -206,6 +206,10 @@ class _Writer:
             return [f"{label(key)}: (unset)"]
         if key in _PINNED:
             return [f"{key}: {self._layout.inline(body[key])}"]
+        if key == "tools" and self._style.version > 1 and (named := _by_name(body[key])):
+            # Their order stands once, so that adding one moves no other.
+            tools = (line for name in sorted(named) for line in self._layout.lines(f"tool {name}", named[name]))
+            return [f"tools: {', '.join(named)}", *tools]
         return self._layout.lines(label(key), body[key])
 
     def _settings_and_input(self, number: int, body: Json, pinned: dict[str, str], ledger: Ledger) -> Iterator[str]:
@@ -284,6 +288,15 @@ class _Writer:
             self._layout.name_text(message_text(item), f"text of {where}")
             for key in ("id", "call_id", "container_id", "encrypted_content"):
                 self._layout.name_id(item.get(key), where if key == "call_id" else f"{key} of {where}")
+
+
+def _by_name(tools: Any) -> dict[str, Json]:
+    """Empty unless each has a name of its own."""
+    named = {}
+    for tool in dicts(tools):
+        name = tool.get("name") or tool.get("server_label") or tool.get("type")
+        named[label(name)] = {key: value for key, value in tool.items() if (key, value) != ("name", name)}
+    return named if isinstance(tools, list) and len(named) == len(tools) else {}
 
 
 def _no_turn(exchange: Exchange) -> str:

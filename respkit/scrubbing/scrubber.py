@@ -1,5 +1,6 @@
 """Replaces each secret where it shows itself, and wherever else it is echoed."""
 
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from respkit.protocol import sse
+from respkit.protocol.models import KEY_VARIABLE
 from respkit.protocol.values import Json, as_str, clone, dicts, dumps, try_loads
 from respkit.scrubbing import deltas, evidence
 from respkit.scrubbing.echoes import Echoes, is_distinctive
@@ -41,6 +43,7 @@ class Scrubber:
         self._echoes = Echoes()
         self._marks: dict[str, str] = {}
         self._known = 0
+        self._azure_bearer = ""
         self._clean: dict[str, str] = {}
 
     def learn(self, secrets: Iterable[Secret], mark: str = REDACTED) -> None:
@@ -63,6 +66,8 @@ class Scrubber:
 
     def learn_environment(self) -> None:
         self.learn(evidence.in_environment())
+        if _may_be_secret(key := os.environ.get(KEY_VARIABLE["azure"], "")):
+            self._azure_bearer = f"Bearer {key}"
 
     def learn_headers(self, headers: dict[str, str]) -> None:
         secrets = [secret for secret in evidence.in_headers(headers) if _may_be_secret(secret.value)]
@@ -92,6 +97,9 @@ class Scrubber:
             body = body | self._identities(request.fields)
         url = _USER_INFO.sub(self._user_info, request.url)
         headers, content = self._headers(request.headers), self._bytes(request.content)
+        if "api-key" in request.headers or request.headers.get("authorization") == self._azure_bearer:
+            # That it was there tells replay which variable needs a dummy key.
+            headers["api-key"] = REDACTED
         return Request(request.method, self.text(url), headers, body, content, request.connection)
 
     def text(self, text: str) -> str:

@@ -92,7 +92,7 @@ class Program:
         mode = self.open_mode(rig.adapt(self.settings))
         ended = self.run(mode, lambda: rig.waits.note(Wait("was still reading when --stall had passed")))
         if ended.outcome.ending is Ending.stopped:
-            rig.waits.note(Wait("had to be stopped"))
+            rig.waits.note(Wait(f"was still running after {self.timeout:g} seconds"))
         describer = Describer()
         describer.add(("printed", ""), ended.output)
         return rig.trial(mode.session, ended.outcome, Observation(describer.leaves))

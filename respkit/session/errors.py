@@ -1,11 +1,12 @@
 """How a session fails, and how it words a miss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 from respkit.checks import Finding
-from respkit.review.diff import diff, shorten
+from respkit.review.diff import Hunk, hunks, lines_of, shorten
 from respkit.review.mask import Mask
 from respkit.review.transcript import transcript
+from respkit.review.volatile import setting_for
 from respkit.scrubbing import Scrubber
 from respkit.scrubbing.redactions import redact_request_like
 from respkit.sources import Miss, Remedy
@@ -15,14 +16,21 @@ Hints = Callable[[Remedy], str]
 """How the user does a thing from one front, such as the command to run. Empty if it cannot be done."""
 
 OUR_FAULT = "This is a fault in respkit, or in a quirk or rule that the project added, and not in your client."
-VOLATILE = 'If a value differs in each run, pass `ignore=["its.path"]` or `hide=["a regex"]`.'
-_ACTIONS = {Remedy.record: "record it", Remedy.record_again: "record it again", Remedy.approve: "approve the change"}
+_ACTIONS = {
+    Remedy.record: "record it",
+    Remedy.record_again: "record it again",
+    Remedy.record_new: "record what has changed",
+    Remedy.approve: "approve the change",
+}
 
 
 class ReplayError(AssertionError):
     """The client sent what it should not have. As an AssertionError, it passes through the SDK's retry loop."""
 
     finding: Finding | None = None
+    hunks: Sequence[Hunk] = ()
+    """Where all that is wrong is that the requests have changed."""
+    volatile = ""
 
 
 class OurFault(ReplayError):
@@ -45,17 +53,37 @@ def per_process_advice(request: Request) -> str:
     )
 
 
-def difference(recorded: Exchange, request: Request, mask: Mask, scrubber: Scrubber) -> str:
+def volatile_advice(pairs: Iterable[tuple[Request, Request]], mask: Mask) -> str:
+    """Each pair is a recorded request and the one that was sent for it."""
+    setting = setting_for((mask.apply(recorded.payload), mask.apply(sent.payload)) for recorded, sent in pairs)
+    return f"That looks like a clock or a random id. To let it differ, pass `{setting}`." if setting else ""
+
+
+def difference(recorded: Exchange, request: Request, mask: Mask, scrubber: Scrubber, approved: str = "") -> str:
+    """Without what the snapshot `approved` shows to have been approved."""
     (old,) = scrubber.exchanges([recorded])
     new = redact_request_like(scrubber.request(request), old.request, scrubber.learn_value)
-    return "\n".join(shorten(diff(transcript([old], mask), transcript([old.answering(new)], mask))))
+    found = hunks(transcript([old], mask), transcript([old.answering(new)], mask))
+    if approved:
+        lines = set(map(_bare, mask.without_days(approved).splitlines()))
+        found = [hunk for hunk in found if not _is_approved(hunk, lines)]
+    return "\n".join(shorten(lines_of(found)))
 
 
-def describe_miss(miss: Miss, request: Request, mask: Mask, hints: Hints, scrubber: Scrubber) -> str:
-    change = difference(miss.nearest, request, mask, scrubber) if miss.nearest else ""
-    if change:
-        return "\n".join([f"{miss.reason} It differs in:", change, advice(miss.remedy, hints), VOLATILE])
+def _bare(line: str) -> str:
+    return line.lstrip(" 0123456789")
+
+
+def _is_approved(hunk: Hunk, approved: set[str]) -> bool:
+    has_the_old = bool(hunk.removed) and approved.issuperset(map(_bare, hunk.removed))
+    return approved.issuperset(map(_bare, hunk.added)) and not has_the_old
+
+
+def describe_miss(miss: Miss, request: Request, mask: Mask, hints: Hints, scrubber: Scrubber, approved: str) -> str:
+    if miss.nearest and (change := difference(miss.nearest, request, mask, scrubber, approved)):
+        volatile = volatile_advice([(miss.nearest.request, request)], mask)
+        return "\n".join(filter(None, [f"{miss.reason} It differs in:", change, advice(miss.remedy, hints), volatile]))
     lines = [f"{miss.reason} {advice(miss.remedy, hints)}".rstrip()]
-    if miss.remedy is Remedy.record_again and not request.route:
+    if miss.remedy in (Remedy.record_again, Remedy.record_new) and not request.route:
         lines.append(per_process_advice(request))
     return "\n".join(lines)

@@ -3,12 +3,13 @@
 import threading
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 from respkit.checks import Finding
 from respkit.checks.rulebook import Checked, Precedent, Rulebook
 from respkit.protocol.values import printable
+from respkit.review.days import Day, today
 from respkit.review.mask import Mask
 from respkit.scrubbing import Scrubber
 from respkit.session.errors import OUR_FAULT, Hints, OurFault, ReplayError, advice, code_hints, describe_miss
@@ -18,6 +19,7 @@ from respkit.sources import Answer, Forward, Miss, Remedy, Source
 from respkit.traffic import Exchange, Kind, Request, Response
 from respkit.traffic.conversation import Conversation
 from respkit.wire import Abilities, Player, Recorder
+from respkit.wire.recorder import tick
 
 _MOST_ERRORS = 5
 _FULL = Abilities()
@@ -44,6 +46,8 @@ class Setup:
     hints: Hints = code_hints
     delivery: str = "events"
     stalls: Stalls = Stalls()
+    approved: Callable[[], str] = str
+    """The snapshot, so that a miss is not blamed on an edit that has been approved."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class _Entry:
     teardown: bool
     checked: Checked
     abilities: Abilities
+    sent_at: int = field(default_factory=tick)
 
     @property
     def exchange(self) -> Exchange:
@@ -72,7 +77,9 @@ class _Entry:
         transfer = self.transfer
         under_way = (transfer.began, transfer.last_heard) if isinstance(transfer, Recorder) else None
         read_to_end = transfer.read_to_end if isinstance(transfer, Player) else True
-        return Step(self.exchange, self.answer, under_way, self.sender, self.checked, read_to_end, self.abilities)
+        return Step(
+            self.exchange, self.answer, under_way, self.sender, self.checked, read_to_end, self.abilities, self.sent_at
+        )
 
 
 class Session:
@@ -84,6 +91,7 @@ class Session:
         self._failures: list[ReplayError] = []
         self._senders = Senders()
         self._teardown = False
+        self._days: set[Day] = set()
         self._conversation = Conversation()
         self._unheard: dict[int, _Entry] = {}
         """By number, the Responses requests whose answers the conversation does not have yet."""
@@ -92,6 +100,11 @@ class Session:
     @property
     def trace(self) -> list[Step]:
         return [entry.step() for entry in list(self._entries)]
+
+    @property
+    def days(self) -> frozenset[Day]:
+        """What the client's clock called today when it sent its requests."""
+        return frozenset(self._days)
 
     @property
     def failures(self) -> tuple[ReplayError, ...]:
@@ -135,7 +148,8 @@ class Session:
             checked = self._check(request, reply)
             if isinstance(reply, Miss):
                 self._append(request, None, None, checked, abilities)
-                self.refuse(describe_miss(reply, request, self.setup.mask, self.setup.hints, self.scrubber()))
+                setup, mask = self.setup, self.setup.mask.on_days(self._days | reply.days)
+                self.refuse(describe_miss(reply, request, mask, setup.hints, self.scrubber(), setup.approved()))
             if isinstance(reply, Answer):
                 transfer: Player | Recorder = Player(reply.exchange.response, self.setup.delivery)
             else:
@@ -208,6 +222,7 @@ class Session:
     ) -> None:
         entry = _Entry(request, answer, transfer, self._senders.current(), self._teardown, checked, abilities)
         self._entries.append(entry)
+        self._days |= today()
         if request.route:
             self._responses_requests += 1
             self._unheard[self._responses_requests] = entry

@@ -30,6 +30,8 @@ class Step:
     checked: Checked = Checked()
     read_to_end: bool = True
     abilities: Abilities = Abilities()
+    sent_at: int = 0
+    """On the clock of `under_way`."""
 
     @property
     def missed(self) -> bool:

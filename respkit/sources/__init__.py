@@ -1,6 +1,6 @@
 """Where answers come from. A mode is a composition of these."""
 
-from respkit.sources.recorded import Closest, Elsewhere, Recorded
+from respkit.sources.recorded import Closest, Elsewhere, Recorded, Unchanged
 from respkit.sources.scripted import Scripted, ScriptedAnswer
 from respkit.sources.socket_defaults import SocketDefaults
 from respkit.sources.source import Answer, Either, FirstOf, Forward, Miss, Remedy, Reply, Source
@@ -22,5 +22,6 @@ __all__ = [
     "ScriptedAnswer",
     "SocketDefaults",
     "Source",
+    "Unchanged",
     "Upstream",
 ]

@@ -8,6 +8,7 @@ from typing import Any
 
 from respkit.protocol.grammar import input_items, message_text
 from respkit.protocol.values import Json, as_dict, dumps
+from respkit.review.days import Day
 from respkit.review.mask import Mask
 from respkit.scrubbing.redactions import REDACTED, redact_like
 from respkit.traffic import Request
@@ -21,6 +22,14 @@ class Comparable:
     def __init__(self, request: Request, mask: Mask, history: Callable[[], list[Json]] | None = None) -> None:
         """`history` gives its input with the chain expanded, for a request that no session has seen."""
         self.request, self._mask, self._history = request, mask, history
+        self._on_days: dict[frozenset[Day], Comparable] = {}
+
+    def on_days(self, days: frozenset[Day]) -> "Comparable":
+        if days not in self._on_days:
+            # Most requests have no date, and are spared the copy.
+            has_date = any(day[:4].encode() in self.request.body or day[:4] in self.request.url for day in days)
+            self._on_days[days] = Comparable(self.request, self._mask.on_days(days)) if has_date else self
+        return self._on_days[days]
 
     @cached_property
     def body(self) -> Any:

@@ -28,7 +28,27 @@ class Recorded:
         if isinstance(found, Match):
             return _answer(self.routes, found, request)
         nearest = None if found.nearest is None else self._cassette.exchanges[found.nearest]
-        return Miss(_reason(found, request), Remedy.record_again, nearest)
+        remedy = Remedy.record_again if self._cassette.scripted else Remedy.record_new
+        return Miss(_reason(found, request), remedy, nearest, frozenset(self._cassette.todays))
+
+
+class Unchanged:
+    """Only a request that is just as it was recorded gets its answer, and only a GET gets it twice."""
+
+    def __init__(self, cassette: Cassette, mask: Mask) -> None:
+        self.routes = Routes(cassette, mask)
+        self._played: set[int] = set()
+
+    def answer(self, request: Request) -> Reply:
+        indexes = self.routes.of(request)
+        candidates = [index for index in indexes if index not in self._played]
+        if request.only_reads:
+            candidates += reversed(indexes)
+        index = self.routes.same(self.routes.comparable(request), candidates)
+        if index is None:
+            return Miss("it is not recorded.")
+        self._played.add(index)
+        return _answer(self.routes, Match(index, True), request)
 
 
 class Closest:

@@ -8,6 +8,7 @@ from functools import cached_property, partial, reduce
 from respkit.cassette import Cassette
 from respkit.protocol.models import is_loopback, origin_of
 from respkit.protocol.values import Json
+from respkit.review.days import Day, today
 from respkit.review.mask import Mask
 from respkit.scrubbing.redactions import REDACTED, behind_marks
 from respkit.sources.likeness import Comparable
@@ -82,7 +83,15 @@ class Routes:
         return Comparable(request, self._mask)
 
     def same(self, sent: Comparable, indexes: list[int]) -> int | None:
-        return next((index for index in indexes if sent.is_same_as(self.recorded[index])), None)
+        found = next((index for index in indexes if sent.is_same_as(self.recorded[index])), None)
+        if found is None and indexes and (now := today()) != self._todays:
+            days = frozenset(now | self._todays)
+            found = next((i for i in indexes if sent.on_days(days).is_same_as(self.recorded[i].on_days(days))), None)
+        return found
+
+    @cached_property
+    def _todays(self) -> set[Day]:
+        return self.cassette.todays
 
     def at_same_point(self, sent: Comparable, indexes: list[int]) -> list[int]:
         """Those at the same point of a conversation, or else all."""

@@ -12,6 +12,7 @@ from respkit.traffic import Exchange, Request
 class Remedy(Enum):
     record = "once"
     record_again = "all"
+    record_new = "new"
     approve = "approve"
 
 
@@ -41,6 +42,8 @@ class Miss:
     remedy: Remedy | None = None
     nearest: Exchange | None = None
     """The recorded exchange to show the request's difference from."""
+    days: frozenset[str] = frozenset()
+    """What that one meant by today."""
 
 
 Reply = Answer | Forward | Miss
@@ -53,6 +56,8 @@ class Source(Protocol):
 @dataclass(frozen=True)
 class FirstOf:
     sources: Sequence[Source]
+    blames_last: bool = False
+    """Whether the last source's miss says more than the first's."""
 
     def answer(self, request: Request) -> Reply:
         misses = []
@@ -61,7 +66,7 @@ class FirstOf:
             if not isinstance(reply, Miss):
                 return reply
             misses.append(reply)
-        return misses[0]
+        return misses[-1 if self.blames_last else 0]
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from respkit.protocol import Parser
 from respkit.traffic import FRAMING, Close, Ending, Exchange, Request, Response
 
 # A test may freeze the clock, so the order of things comes from a counter.
-_ticks = count()
+tick = count().__next__
 _MAX_MILLISECONDS = 3_600_000
 
 
 class Recorder:
     def __init__(self, request: Request, on_end: Callable[[Exchange], None] = lambda exchange: None) -> None:
-        self.began = self.last_heard = next(_ticks)
+        self.began = self.last_heard = tick()
         self._request, self._on_end = request, on_end
         self._status, self._headers = 0, dict[str, str]()
         self._chunks: list[bytes] = []
@@ -62,7 +62,7 @@ class Recorder:
     def head(self, status: int, headers: Mapping[str, str]) -> None:
         self._status = status
         self._headers = {name: value for name, value in headers.items() if name not in FRAMING}
-        self.last_heard = next(_ticks)
+        self.last_heard = tick()
 
     def tee(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """Passes each decoded chunk on as it arrives."""
@@ -90,13 +90,13 @@ class Recorder:
         if self._exchange is None:
             self._close = close
             if not self._status:
-                self.last_heard = next(_ticks)
+                self.last_heard = tick()
             self._exchange = self._build(ending)
             self._chunks = []
             self._on_end(self._exchange)
 
     def _take(self, chunk: bytes) -> bytes:
-        self.last_heard = next(_ticks)
+        self.last_heard = tick()
         self._arrivals.append(time.monotonic())
         self._chunks.append(chunk)
         if self._request.route:

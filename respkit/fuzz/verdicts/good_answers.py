@@ -4,7 +4,7 @@ from respkit.fuzz.trial import Again, Call, Ending, Observation, Trial
 from respkit.fuzz.verdicts import requests
 from respkit.fuzz.verdicts.evidence import Evidence, Observe, Undecided, Verdict, Wrong, cause_at, client_of
 from respkit.fuzz.verdicts.observations import as_far_as, shows_any, squeezed, strings
-from respkit.protocol.values import brief
+from respkit.protocol.values import brief, strings_in, try_loads
 
 _MUST_PASS = "If its assertions are to hold there too, name the quirk in `must_pass`."
 
@@ -100,9 +100,16 @@ def _lost_text(trial: Trial, seen: Observation, usual: Observation) -> bool:
     for call in trial.altered:
         assert call.alteration
         in_other_parts = not call.alteration.fault and squeezed(call.alteration.said) <= now
-        if squeezed(call.said) & (before - now) and not in_other_parts:
+        lost = [text for text in call.said if squeezed([text]) & (before - now) and not _is_there_parsed(text, now)]
+        if lost and not in_other_parts:
             return True
     return False
+
+
+def _is_there_parsed(text: str, seen: set[str]) -> bool:
+    """An observation holds JSON by its parts, unless it came in pieces."""
+    value = try_loads(text)
+    return isinstance(value, dict | list) and squeezed(strings_in(value)) <= seen
 
 
 def _shows_the_wire(trial: Trial, seen: Observation, usual: Observation) -> bool:

@@ -62,6 +62,12 @@ def _frame(frame: FrameType, line: int) -> Frame:
     return Frame(frame.f_code.co_filename, line, frame.f_code.co_name)
 
 
+def _owner(frame: FrameType) -> str:
+    """A client's sync and async methods share their bugs, so a method goes by its class."""
+    is_method = frame.f_code.co_varnames[:1] == ("self",) and "self" in frame.f_locals
+    return type(frame.f_locals["self"]).__name__ if is_method else frame.f_code.co_name
+
+
 @dataclass
 class Codebase:
     """It learns from each request which functions and packages are the client."""
@@ -82,7 +88,7 @@ class Codebase:
         own = [each for each in frames if self.is_in_project(each[0].f_code)]
         self._last_senders.update((frame.f_code.co_filename, frame.f_code.co_name) for frame, _ in own[-1:])
         app = [each for each in own if not self.is_test_support(each[0].f_code)] or own or frames[:1]
-        return tuple(_frame(*each) for each in app[-1:])
+        return tuple(_frame(frame, line)._replace(function=_owner(frame)) for frame, line in app[-1:])
 
     def passed_its_own_input(self, stack: Stack, items: int) -> bool:
         """Whether the test called a library directly, with the whole list of items."""
