@@ -11,6 +11,7 @@ import pytest
 
 from respkit.catalogue import in_force
 from respkit.plugin.reports import attached
+from respkit.quirks.plan import quirk_name
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def failures(result):
 def mark(column, quirk, result):
     if quirk in failures(result):
         return "in the loop" if quirk in column.in_the_loop.split() else "**fails**"
-    undecided = {case.partition(":")[2].partition("@")[0] for each in result.undecided for case in each.cases}
+    undecided = {quirk_name(case) for each in result.undecided for case in each.cases}
     return "undecided" if quirk in undecided else "ok" if quirk in result.tried else ""
 
 
@@ -134,7 +135,10 @@ def page(results, warnings):
 
 if __name__ == "__main__":
     collector = Collector()
-    pytest.main(["-q", "--tb=no", "-W", "ignore", "--respkit-fuzz", "--respkit-examples=0"], plugins=[collector])
+    pytest.main(
+        ["-q", "--tb=no", "-W", "ignore", "--respkit-fuzz", "--respkit-exhaustive", "--respkit-examples=0"],
+        plugins=[collector],
+    )
     results = collector.results | {name: programs.result(name) for name in programs.PROGRAMS}
     if unfuzzed := [client for columns in TABLES.values() for client in columns if client not in results]:
         sys.exit(f"These were not fuzzed: {', '.join(unfuzzed)}")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from respkit.checks.rulebook import Precedent
-from respkit.fuzz.course import Course, Position, position_of, question_of
+from respkit.fuzz.course import Course, question_of
 from respkit.fuzz.fresh_ids import with_fresh_ids, with_recorded_ids
 from respkit.fuzz.trial import Again
 from respkit.fuzz.twins import Twin, twin_of
@@ -14,7 +14,7 @@ from respkit.quirks import Effect, Over
 from respkit.quirks.altering import Altered, Original, can_alter
 from respkit.quirks.plan import Plan, Use
 from respkit.review.mask import Mask
-from respkit.sources import Answer, Miss, Reply, Source
+from respkit.sources import Answer, Miss, Position, Reply, Source
 from respkit.sources.likeness import Comparable
 from respkit.traffic import Exchange, Request, Response
 from respkit.traffic.messages import TRANSPORT_FIELDS
@@ -112,7 +112,7 @@ class WithQuirks:
         reply = self._source.answer(request)
         if not isinstance(reply, Answer):
             return Served(request, question)
-        position = position_of(reply)
+        position = reply.position
         self._plays[position] += 1
         if self._changes.plan and self._plays[position] > self._course.plays[position] and not request.warms_up:
             # A lenient source would give one answer to any number of new requests.

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from types import CodeType
@@ -39,22 +39,29 @@ class Bench:
         self._known_hangs: set[Wait] = set()
         self._tools = ToolWatch(codebase, course.tool_calls, course.outputs)
         self._of_thread = threading.local()
+        self._functions: dict[CodeType, str] = {}
+        self._baselines: tuple[Trial, ...] = ()
 
     @contextmanager
     def prepared(self, watch: Sequence[CodeType] | None) -> Iterator[None]:
         """`watch` is None if the tools run in another process. Raises NotRepeatable."""
+        if self._baselines:
+            with self._tools.watching(self._functions):
+                yield
+            return
         began = time.monotonic()
-        if not self.passes_untouched():
-            # It may assert on a recorded id.
-            self._fresh_ids = False
+        first = self._run(())
+        # If it fails, it may assert on a recorded id.
+        self._fresh_ids = self._is_sound(first)
         self._deadline = self._asked_deadline or max(DEFAULT_DEADLINE, _TIMES_AS_LONG * (time.monotonic() - began))
-        with ExitStack() as stack:
-            if watch is not None:
-                stack.enter_context(self._tools.watching(self._tools.find(watch, self.passes_untouched)))
-            self._baselines = self._run(()), self._run(())
-            for baseline in self._baselines:
+        if watch is not None:
+            self._functions = self._tools.find(watch, self.passes_untouched)
+        with self._tools.watching(self._functions):
+            baselines = first if self._fresh_ids and not self._functions else self._run(()), self._run(())
+            for baseline in baselines:
                 if not self._is_sound(baseline):
                     raise NotRepeatable(baseline.outcome.text or "it sends other requests")
+            self._baselines = baselines
             yield
 
     @property
@@ -71,7 +78,7 @@ class Bench:
 
     def verdict(self, plan: Plan, *, confirming: bool = False) -> Wrong | Undecided | None:
         trial = self._run_patiently(plan) if confirming else self._run_briefly(plan)
-        verdict = judge(Evidence(trial, *self._baselines, self._policy))
+        verdict = judge(Evidence(trial, self._baselines[0], self._baselines[1], self._policy))
         if not isinstance(verdict, Observe):
             if confirming and isinstance(verdict, Wrong) and trial.wait and trial.outcome.ending is Ending.stopped:
                 self._known_hangs.add(_without_lines(trial.wait))

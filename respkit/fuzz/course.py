@@ -14,17 +14,11 @@ from respkit.quirks.altering import Original, can_alter
 from respkit.quirks.plan import Use
 from respkit.review.mask import Mask
 from respkit.session import Step
-from respkit.sources import Answer
+from respkit.sources import Position
 from respkit.traffic import Request
 from respkit.wire import Abilities
 
 _QUESTION = ("instructions", "tools", "text")
-
-Position = tuple[int | None, int | None]
-
-
-def position_of(answer: Answer) -> Position:
-    return answer.scripted, answer.index
 
 
 def question_of(request: Request, mask: Mask) -> bytes:
@@ -63,7 +57,7 @@ class Course:
     @classmethod
     def of(cls, trace: Sequence[Step], mask: Mask, quirks: Mapping[str, Quirk]) -> "Course":
         answered = [(step, step.answer) for step in trace if step.answer and step.exchange.request.route]
-        plays = Counter(position_of(answer) for _, answer in answered)
+        plays = Counter(answer.position for _, answer in answered)
         in_order = sorted(plays, key=lambda position: (position[0] or 0, position[1] or 0))
         numbers = {position: number for number, position in enumerate(in_order, 1)}
         originals: dict[int, Original] = {}
@@ -71,7 +65,7 @@ class Course:
         # What follows a steer or an injection was recorded for just that point of the answer.
         steered = {step.exchange.request.connection for step, _ in answered if step.exchange.request.method == "SEND"}
         for step, answer in answered:
-            exchange, number = step.exchange, numbers[position_of(answer)]
+            exchange, number = step.exchange, numbers[answer.position]
             if exchange.request.creates and exchange.response.gaps and exchange.request.connection in steered:
                 continue
             # A last poll is fuzzed. Retrieving what the client has had already is not: the two must agree.
@@ -86,7 +80,12 @@ class Course:
         questions = Counter(question_of(request, mask) for request in requests)
         return cls(numbers, plays, questions, originals, abilities, calls, outputs)
 
-    def worth_altering(self) -> list[int]:
+    def uses(self, quirks: Sequence[Quirk]) -> list[Use]:
+        """Each quirk on each response that is worth it. Variations come first: a fault is likelier to leave state."""
+        uses = [use for number in self._worth_altering() for use in self.originals[number].applicable(quirks, number)]
+        return sorted((use for use in uses if not self._is_redundant(use)), key=lambda use: use.is_fault)
+
+    def _worth_altering(self) -> list[int]:
         """One response of each shape, and the last: a long conversation repeats itself."""
         shapes: dict[object, int] = {}
         for number, original in sorted(self.originals.items()):
@@ -100,12 +99,12 @@ class Course:
             shapes.setdefault((original.stream, carried, *((kind_of(i), str(i.get("name"))) for i in items)), number)
         return sorted({*shapes.values(), max(self.originals)})
 
-    def is_redundant(self, use: Use) -> bool:
+    def _is_redundant(self, use: Use) -> bool:
         """A quirk of the handshake strikes the first connection, whichever response it is planned for."""
         requests = {number: each.exchange.request for number, each in self.originals.items()}
         on_socket = (number for number, each in requests.items() if each.on_socket and not each.warms_up)
         return use.quirk.over is Over.handshake and use.number != min(on_socket)
 
-    def can_play(self, quirk: Quirk, number: int) -> bool:
-        abilities = self.abilities[number]
+    def can_play(self, use: Use) -> bool:
+        quirk, abilities = use.quirk, self.abilities[use.number]
         return (abilities.streams or not quirk.chunked) and (abilities.sees_timeouts or not quirk.stalls)

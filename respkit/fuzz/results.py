@@ -73,16 +73,50 @@ class OpenQuestion:
 @dataclass
 class FuzzResult:
     examples: int = 0
+    runs: int = 0
+    """With those that find the test's course and confirm a finding."""
     bugs: list[Bug] = field(default_factory=list)
     undecided: list[OpenQuestion] = field(default_factory=list)
     tried: list[str] = field(default_factory=list)
     not_played: list[str] = field(default_factory=list)
     """The quirks that the client's HTTP library cannot be given."""
+    left_out: list[str] = field(default_factory=list)
+    """The cases that were tried in another test, on the same code."""
     skipped: str = ""
     """Why nothing was fuzzed."""
     left_state: bool = False
     """An untouched run no longer passes."""
     out_of_time: bool = False
+
+    def add(self, other: "FuzzResult") -> None:
+        """What another process, or a later visit, has found in the same test."""
+        self.examples += other.examples
+        self.runs += other.runs
+        self.tried = sorted({*self.tried, *other.tried})
+        self.not_played = sorted({*self.not_played, *other.not_played})
+        self.left_state |= other.left_state
+        self.out_of_time |= other.out_of_time
+        self.bugs += other.bugs
+        for question in other.undecided:
+            asked = next((each for each in self.undecided if each.reason == question.reason), None)
+            if asked is None:
+                self.undecided.append(question)
+            else:
+                asked.cases += question.cases
+
+    def put_in_order(self, cases: list[str]) -> None:
+        """Each bug once, under the first of these cases that shows it, whichever process came to it first."""
+        ranks = {case: rank for rank, case in enumerate(cases)}
+
+        def rank_of(case: str) -> tuple[int, str]:
+            return ranks.get(case, len(ranks)), case
+
+        merged: dict[object, Bug] = {}
+        for bug in sorted(self.bugs, key=lambda each: rank_of(each.case)):
+            first = merged.setdefault(bug.key, bug)
+            sightings = sorted([*first.quirks.items(), *bug.quirks.items()], key=lambda each: rank_of(each[1].case))
+            first.quirks = {name: next(seen for each, seen in sightings if each == name) for name, _ in sightings}
+        self.bugs = list(merged.values())
 
     @property
     def new_bugs(self) -> list[Bug]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from respkit.quirks import Effect, Quirk
 from respkit.quirks.plan import Plan, Use, write_plan
 
 DEFAULT_EXAMPLES = 50
+NONE_APPLIES = "none of the chosen quirks applies to it"
 _FLAKY = Undecided("a finding did not come again when its case was run once more", "Look for a race in the test.")
 _LEFT_STATE = Undecided(
     "an example left state behind, so that the test no longer passes untouched, and fuzzing it stopped",
@@ -43,6 +45,41 @@ class Options:
     """More than one needs an executor that can run plans side by side."""
 
 
+class Result(Enum):
+    right = "right"
+    wrong = "wrong"
+    undecided = "undecided"
+    not_played = "not played"
+
+
+@dataclass(frozen=True)
+class Task:
+    """A pack of variations, some plans to draw, or else those that were remembered."""
+
+    pack: Plan = ()
+    draws: int = 0
+    seed: int = 0
+
+
+def combining_tasks(sound: list[Use], options: Options) -> list[Task]:
+    """`sound` are the uses that pass alone. Combining one that fails would only find it again."""
+    if not options.examples:
+        return []
+    variations = [use for use in sound if not use.is_fault]
+    numbers = sorted({use.number for use in variations})
+    by_response = [drawing.packs([use for use in variations if use.number == number]) for number in numbers]
+    packed = islice(zip_longest(*by_response, fillvalue=()), options.examples)
+    packs = [Task(pack=tuple(use for pack in each for use in pack)) for each in packed]
+    left = options.examples - len(packs)
+    # In two halves, so that two workers can share them.
+    draws = [Task(draws=(left + half) // 2, seed=2 * options.seed + half) for half in (1, 0) if left + half > 1]
+    return [*draws, Task(), *packs]
+
+
+def _is_new(verdict: Wrong | Undecided | None, found: Collection[tuple[str, str]]) -> bool:
+    return isinstance(verdict, Wrong) and (verdict.title, verdict.cause) not in found
+
+
 @dataclass
 class Search:
     name: str
@@ -58,18 +95,47 @@ class Search:
     _verdicts: dict[Plan, Wrong | Undecided | None] = field(default_factory=dict)
     _ahead: dict[Plan, Future[Wrong | Undecided | None]] = field(default_factory=dict)
 
-    def run(self) -> FuzzResult:
+    def __post_init__(self) -> None:
         self._ends_at = time.monotonic() + (self.options.seconds or float("inf"))
-        with suppress(drawing.Enough):
+
+    def run(self) -> FuzzResult:
+        """All of the search, for a test or a program by itself."""
+        with self.searching():
             if self.options.case:
                 self._try_case(self.options.case)
             else:
                 self._explore()
-        if not self.result.left_state and not self.bench.passes_untouched():
-            self.result.left_state = True
-            self._leave_open(next(reversed(self._verdicts), ()), _LEFT_STATE)
-        self.result.tried = sorted({use.quirk.name for plan in self._verdicts for use in plan})
         return self.result
+
+    @contextmanager
+    def searching(self) -> Iterator[None]:
+        """It ends early if the time runs out, or if an example has left state behind."""
+        with suppress(drawing.Enough):
+            yield
+        if self._verdicts and not self.result.left_state and not self.bench.passes_untouched():
+            self.result.left_state = True
+            self._leave_open(next(reversed(self._verdicts)), _LEFT_STATE)
+        self.result.tried = sorted({use.quirk.name for plan in self._verdicts for use in plan})
+
+    def try_alone(self, use: Use) -> Result:
+        if not self.bench.course.can_play(use):
+            self.result.not_played = sorted({*self.result.not_played, use.quirk.name})
+            return Result.not_played
+        verdict = self._try((use,))
+        if verdict is None:
+            return Result.right
+        return Result.wrong if isinstance(verdict, Wrong) else Result.undecided
+
+    def combine(self, task: Task, sound: list[Use], found_alone: Collection[tuple[str, str]]) -> None:
+        """No task depends on another, so it does not matter which process does which."""
+        found = set(found_alone)
+        playable = list(filter(self.bench.course.can_play, sound))
+        if task.draws:
+            self._draw(list(dict.fromkeys(use._replace(form=0) for use in playable)), task, found)
+        elif not task.pack:
+            self._try_remembered()
+        elif (plan := tuple(use for use in task.pack if use in playable)) and _is_new(self._verdict(plan), found):
+            self._try(self._shrunk(plan), remember=True)
 
     def _try_case(self, plan: Plan) -> None:
         originals = self.bench.course.originals
@@ -79,42 +145,18 @@ class Search:
             self.result.skipped = f"the case {write_plan(plan)} does not apply to it"
 
     def _explore(self) -> None:
-        uses = self._sweep()
-        if not uses:
-            self.result.skipped = "none of the chosen quirks applies to it"
-        with self._running_ahead([(use,) for use in uses]):
-            for use in uses:
-                self._try((use,))
-        # Combining a quirk that fails alone would only find it again.
-        troubled = {use.quirk for use in uses if self._verdicts[use,] or use.quirk.name in self.known}
-        sound = [use for use in uses if use.quirk not in troubled]
-        if self.options.examples:
-            self._try_remembered()
-        goal = self.result.examples + self.options.examples
-        self._cover_pairs([use for use in sound if not use.is_fault], goal)
-        self._draw(list(dict.fromkeys(use._replace(form=0) for use in sound)), goal)
-
-    def _sweep(self) -> list[Use]:
-        """Variations first: a fault is likelier to leave state behind."""
         course = self.bench.course
-        uses = []
-        for number in course.worth_altering():
-            uses += course.originals[number].applicable(self.options.quirks, number)
-        uses = [use for use in uses if not course.is_redundant(use)]
-        playable = [use for use in uses if course.can_play(use.quirk, use.number)]
-        self.result.not_played = sorted({use.quirk.name for use in uses} - {use.quirk.name for use in playable})
-        return sorted(playable, key=lambda use: use.is_fault)
-
-    def _cover_pairs(self, variations: list[Use], goal: int) -> None:
-        """Each plan has a pack for each response."""
-        numbers = sorted({use.number for use in variations})
-        by_response = [drawing.packs([use for use in variations if use.number == number]) for number in numbers]
-        packed = islice(zip_longest(*by_response, fillvalue=()), max(goal - self.result.examples, 0))
-        plans = [tuple(use for pack in packs for use in pack) for packs in packed]
-        with self._running_ahead(plans):
-            for plan in plans:
-                if self.result.examples < goal and self._is_new(self._verdict(plan)):
-                    self._try(self._shrunk(plan), remember=True)
+        uses = course.uses(self.options.quirks)
+        if not any(map(course.can_play, uses)):
+            self.result.skipped = NONE_APPLIES
+        with self._running_ahead([(use,) for use in uses if course.can_play(use)]):
+            troubled = {use.quirk.name for use in uses if self.try_alone(use) is not Result.right}
+        sound = [use for use in uses if use.quirk.name not in troubled.union(self.known)]
+        found_alone = [(bug.title, bug.cause) for bug in self.result.bugs]
+        tasks = combining_tasks(sound, self.options)
+        with self._running_ahead([task.pack for task in tasks if task.pack]):
+            for task in tasks:
+                self.combine(task, sound, found_alone)
 
     @contextmanager
     def _running_ahead(self, plans: list[Plan]) -> Iterator[None]:
@@ -135,20 +177,25 @@ class Search:
                 plan = shorter
         return plan
 
-    def _draw(self, uses: list[Use], goal: int) -> None:
+    def _draw(self, uses: list[Use], task: Task, found: set[tuple[str, str]]) -> None:
         is_shrinking = False
+        drawn: set[Plan] = set()
 
         def shows_a_bug(plan: Plan) -> bool:
             nonlocal is_shrinking
-            if not is_shrinking and self.result.examples >= goal:
+            if not is_shrinking and len(drawn) >= task.draws:
                 raise drawing.Enough
-            is_new = self._has_one_verdict(plan) and self._is_new(self._verdict(plan))
+            if not self._has_one_verdict(plan):
+                return False
+            drawn.add(plan)
+            is_new = _is_new(self._verdict(plan), found)
             is_shrinking = is_shrinking or is_new
             return is_new
 
-        while uses and (plan := drawing.find(uses, shows_a_bug, self.options.seed, self.options.examples)):
+        while uses and (plan := drawing.find(uses, shows_a_bug, task.seed, task.draws)):
             plan = self._shrunk(plan)
-            self._try(plan, remember=True)
+            if isinstance(verdict := self._try(plan, remember=True), Wrong):
+                found.add((verdict.title, verdict.cause))
             uses = [use for use in uses if use.quirk is not plan[-1].quirk]
             is_shrinking = False
 
@@ -172,10 +219,6 @@ class Search:
     def _is_chosen(self, plan: Plan) -> bool:
         return all(use.quirk in self.options.quirks and use.number in self.bench.course.originals for use in plan)
 
-    def _is_new(self, verdict: Wrong | Undecided | None) -> bool:
-        found = {(bug.title, bug.cause) for bug in self.result.bugs}
-        return isinstance(verdict, Wrong) and (verdict.title, verdict.cause) not in found
-
     def _verdict(self, plan: Plan) -> Wrong | Undecided | None:
         if plan not in self._verdicts:
             if time.monotonic() > self._ends_at:
@@ -191,7 +234,9 @@ class Search:
 
     def _try(self, plan: Plan, *, remember: bool = False) -> Wrong | Undecided | None:
         verdict = self._verdict(plan)
-        if isinstance(verdict, Wrong) and self._report(plan, verdict) and remember and self.options.database:
+        if isinstance(verdict, Wrong) and not self._report(plan, verdict):
+            return _FLAKY
+        if isinstance(verdict, Wrong) and remember and self.options.database:
             self.options.database.save(f"respkit {self.name}".encode(), write_plan(plan).encode())
         return verdict
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import groupby
 
-from respkit.fuzz.course import Course, position_of
+from respkit.fuzz.course import Course
 from respkit.fuzz.fresh_ids import as_recorded
 from respkit.protocol import sse
 from respkit.protocol.values import Json, as_dict, as_str, brief, try_loads
@@ -39,7 +39,7 @@ def streams_of(trace: Sequence[Step], course: Course, scrubber: Scrubber) -> lis
     streams: dict[int, Stream] = {}
     for step in trace:
         if step.answer and step.answer.quirks:
-            number = course.numbers.get(position_of(step.answer), 0)
+            number = course.numbers.get(step.answer.position, 0)
             original = course.originals.get(number)
             recorded = original.exchange if original else Exchange(step.exchange.request, Response(101))
             before, after = (_beats(each.response) for each in scrubber.exchanges([recorded, step.exchange]))

@@ -20,6 +20,8 @@ class Purpose:
 
     is_reported = True
     is_judged = True
+    has_passed = False
+    """In an earlier run of this process or another, which is the one that counts."""
     stands_in_for: Adopted | None = None
     """The run of an adopted test whose answers respkit is to play."""
     if_adopted = ""

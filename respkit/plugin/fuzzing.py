@@ -1,42 +1,30 @@
-"""Fuzzes each marked test before pytest's own run of it, which then reports what was found."""
+"""The fuzzer's hooks. It has done its work by the time that pytest runs a test, which then reports what was found."""
 
-import inspect
-import os
-import pkgutil
 import sys
 import time
+from collections.abc import Callable, Generator
+from contextlib import closing
 from pathlib import Path
-from types import CodeType
 from typing import Any
 
 import pytest
 from hypothesis.database import DirectoryBasedExampleDatabase
 
 from respkit import catalogue
-from respkit.fuzz.bench import Bench, NotRepeatable
-from respkit.fuzz.course import Course
 from respkit.fuzz.results import Bug, FuzzResult
 from respkit.fuzz.search import DEFAULT_EXAMPLES, Options, Search
-from respkit.fuzz.verdicts import Policy
-from respkit.fuzz.watching.codebase import Codebase
-from respkit.fuzz.watching.tools import code_of
-from respkit.fuzz.watching.waits import Watchdog
-from respkit.modes import Adopted
-from respkit.plugin import isolation
+from respkit.plugin import internals, isolation
 from respkit.plugin.adopt import keeps_its_recorder, may_open_cassette
-from respkit.plugin.attempt import Purpose, our_fault
-from respkit.plugin.marks import Marks, command, is_generated
-from respkit.plugin.options import is_adopting, is_recording
+from respkit.plugin.attempt import Purpose
+from respkit.plugin.board import Board
+from respkit.plugin.campaign import Campaign, Findings, noting_errors
 from respkit.plugin.runner import Runner
-from respkit.plugin.trials import AfterFuzzing, Case, Failing, FirstRun, TestExecutor, Unforeseen
+from respkit.plugin.subject import BadSetting, Subject, Unfit
+from respkit.plugin.trials import AfterFuzzing, Case, Failing, Unforeseen
 from respkit.protocol.values import counted
 from respkit.report import TestResult, terminal
 
 _PROGRESS_EVERY = 30
-
-
-class BadSetting(Exception):
-    pass
 
 
 def read_options(config: pytest.Config) -> Options:
@@ -57,9 +45,88 @@ def read_options(config: pytest.Config) -> Options:
 class Fuzzer:
     def __init__(self, config: pytest.Config, runner: Runner) -> None:
         self._config, self._runner = config, runner
+        self._items: dict[str, pytest.Function] = {}
+        self._findings: dict[str, Findings] = {}
+        self._subjects: dict[str, Subject] = {}
+        self._work: Callable[[], None] | None = None
+        """What to do in place of a test's own run."""
         self._timeouts: dict[pytest.Item, Any] = {}
         self._is_fuzzing = False
         self._progress_at = time.monotonic()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:
+        option = self._config.option
+        self._items = {
+            item.nodeid: item for item in session.items if isinstance(item, pytest.Function) and self._is_fuzzed(item)
+        }
+        will_run = not option.collectonly and (not session.testsfailed or option.continue_on_collection_errors)
+        if will_run and not option.respkit_case and not getattr(option, "setuponly", False):
+            self._fuzz_suite(session)
+        return (yield)
+
+    def _is_fuzzed(self, item: pytest.Function) -> bool:
+        if item not in self._runner.ours or self._runner.opener.goes_live(item):
+            return False
+        return not keeps_its_recorder(item) or may_open_cassette(item)
+
+    def _fuzz_suite(self, session: pytest.Session) -> None:
+        try:
+            options = read_options(self._config)
+        except ValueError as error:
+            self._findings = dict.fromkeys(self._items, Findings(problem=f"respkit: {error}"))
+            return
+        option, folder = self._config.option, self._runner.opener.shared.folder
+        assert folder
+        with closing(Board(Path(folder))) as board, self._runner.before_the_run():
+            campaign = Campaign(
+                list(self._items),
+                options,
+                board,
+                self._visit,
+                self._watch,
+                option.respkit_exhaustive,
+                option.maxfail or 0,
+            )
+            campaign.run()
+            internals.leave_for(session, session)
+        self._findings, self._subjects = campaign.findings, {}
+
+    def _visit(self, test: str, work: Callable[[Subject], None]) -> None:
+        item = self._items[test]
+        subject = self._subjects[test] = self._subjects.get(test) or self._subject(item)
+        internals.leave_for(item.session, item)
+        errors: list[Exception] = []
+
+        def do_work() -> None:
+            try:
+                with isolation.unnoticed(item):
+                    work(subject)
+            except Exception as error:
+                errors.append(error)
+
+        self._work, self._is_fuzzing = do_work, True
+        try:
+            # Other plugins wrap this hook to set a test up.
+            self._config.hook.pytest_runtest_protocol(item=item, nextitem=None)
+        finally:
+            self._work, self._is_fuzzing = None, False
+        self._show_progress(f"respkit is fuzzing {test}")
+        if errors:
+            raise errors[0]
+
+    def _subject(self, item: pytest.Function) -> Subject:
+        try:
+            subject = Subject(item, self._runner, read_options(self._config))
+        except ValueError as error:
+            raise BadSetting(error) from None
+        if not subject.marks.fuzz:
+            raise Unfit(has_passed=False)
+        return subject
+
+    def _watch(self, search: Search) -> None:
+        search.on_bug, search.keeps_streams = self._show_bug, bool(self._config.option.respkit_report)
+        search.on_example = lambda so_far: self._show_progress(f"{search.name}: {so_far.examples} examples so far")
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> bool | None:
@@ -70,108 +137,63 @@ class Fuzzer:
         return None
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> None:
+    def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
+        if self._work:
+            self._work()
+            return True
         timeout = self._timeouts.pop(item, None)
-        if item not in self._runner.ours or self._runner.opener.goes_live(item):
-            return
-        if keeps_its_recorder(item) and not may_open_cassette(item):
-            self._runner.prepare(item, Unforeseen())
-            return
-        if timeout:
-            self._config.hook.pytest_timeout_cancel_timer(item=item)
         result = TestResult(item.nodeid)
-        self._progress_at = time.monotonic()
+        if item.nodeid in self._findings:
+            self._runner.prepare(item, self._conclusion(item, self._findings[item.nodeid], result), result)
+        elif item.nodeid in self._items and self._config.option.respkit_case:
+            if timeout:
+                self._config.hook.pytest_timeout_cancel_timer(item=item)
+            self._runner.prepare(item, self._run_case(self._items[item.nodeid], result), result)
+            if timeout:
+                self._config.hook.pytest_timeout_set_timer(item=item, settings=timeout)
+        elif item in self._runner.ours and keeps_its_recorder(item):
+            self._runner.prepare(item, Unforeseen())
+        return None
+
+    def _run_case(self, item: pytest.Function, result: TestResult) -> Purpose:
+        findings = Findings(has_passed=True)
         self._is_fuzzing = True
-        try:
-            with isolation.unnoticed(item):
-                purpose = self._fuzz(item, result)
-        except BadSetting as error:
-            purpose = Failing(f"respkit: {error}")
-        except Exception:
-            purpose = Failing(our_fault())
-        finally:
-            self._is_fuzzing = False
-        self._runner.prepare(item, purpose, result)
-        if timeout:
-            self._config.hook.pytest_timeout_set_timer(item=item, settings=timeout)
+        with isolation.unnoticed(item), noting_errors(findings):
+            subject = self._subject(item)
+            with subject.searching() as search:
+                search.keeps_streams = bool(self._config.option.respkit_report)
+                findings.fuzz = search.run()
+        self._is_fuzzing = False
+        purpose = self._conclusion(item, findings, result)
+        if findings.is_unfit or findings.fuzz.skipped:
+            return purpose
+        finding = next(map(terminal.bug_entry, findings.fuzz.new_bugs), None)
+        return Case(search.bench.rig(subject.options.case), finding, subject.executor.adopted)
 
-    def _fuzz(self, item: pytest.Item, result: TestResult) -> Purpose:
-        try:
-            marks, options = Marks.of(item), read_options(self._config)
-            known = [options.catalogue.quirk(name).name for name in marks.known]
-            policy, watch = _policy(marks, options), list(map(_watched, marks.watch))
-        except (ValueError, ImportError, AttributeError) as error:
-            raise BadSetting(error) from None
-        if not marks.fuzz or not isinstance(item, pytest.Function):
+    def _conclusion(self, item: pytest.Item, findings: Findings, result: TestResult) -> Purpose:
+        fuzz = findings.fuzz
+        if findings.problem:
+            return Failing(findings.problem)
+        if fuzz.examples:
+            # It may have turned out unfit only after it had been fuzzed for a while.
+            fuzz.skipped = ""
+        if fuzz.examples or fuzz.left_out:
+            result.fuzz = fuzz
+        known = findings.survey.known if findings.survey else frozenset()
+        result.notes += _notes(fuzz, set(known) - set(self._config.getini("respkit_known")))
+        if not findings.has_passed:
             return Purpose()
-        if reason := self._why_not(item, marks):
-            return _not_fuzzed(result, reason)
-        executor = TestExecutor(item, self._runner, Watchdog())
-        first = executor.attempt(FirstRun())
-        if first.mode is None or isinstance(first.error, pytest.skip.Exception):
-            return Purpose()
-        if isinstance(first.mode, Adopted) and first.error and not first.mode.checked:
-            return Purpose()
-        if first.error:
-            return _not_fuzzed(result, f"it fails as recorded, with {type(first.error).__name__}")
-        if isinstance(first.mode, Adopted):
-            if first.mode.may_record or not first.mode.checked:
-                if first.mode.checked:
-                    result.notes.append("not fuzzed: its cassette is open for recording")
-                return AfterFuzzing()
-            executor.adopted = first.mode
-            first = executor.attempt(FirstRun())
-            if first.error or first.mode is None:
-                result.notes.append("not fuzzed: it passes once, but not when respkit plays it the same answers again")
-                return AfterFuzzing(left_state=True)
-        course = Course.of(first.mode.session.trace, first.mode.settings.mask, options.catalogue.quirks)
-        if not course.originals:
-            result.notes.append("not fuzzed: respkit plays it no response that succeeds")
-            return AfterFuzzing()
-        codebase = Codebase(self._config.rootpath, getattr(inspect.unwrap(item.function), "__code__", None))
-        bench = Bench(executor, course, codebase, policy, marks.deadline)
-        flags = ["--respkit-adopt"] if executor.adopted and is_adopting(self._config) else []
-        search = Search(
-            item.nodeid, bench, options, lambda case: command(item, *flags, f"--respkit-case={case}"), known
-        )
-        search.on_example = lambda so_far: self._show_progress(item, so_far)
-        if not options.case:
-            search.on_bug = self._show_bug
-        search.keeps_streams = bool(self._config.option.respkit_report)
-        try:
-            with executor.watchdog.running(), bench.prepared(watch):
-                result.fuzz = search.run()
-        except NotRepeatable:
-            result.notes.append("not fuzzed: it passes once, but not when it is run again in the same process")
-            return AfterFuzzing(left_state=True)
-        result.notes += _notes(search.result, set(known) - set(self._config.getini("respkit_known")))
-        bugs = search.result.new_bugs
-        if options.case and not search.result.skipped:
-            return Case(bench.rig(options.case), terminal.bug_entry(bugs[0]) if bugs else None, executor.adopted)
-        problem = terminal.fuzz_failure(search.result) if bugs else None
-        return AfterFuzzing(problem, left_state=search.result.left_state)
-
-    def _why_not(self, item: pytest.Item, marks: Marks) -> str | None:
-        option = self._config.option
-        if keeps_its_recorder(item):
-            modes = {getattr(option, name, None) for name in ("record_mode", "vcr_record")}
-            is_recorded = bool(modes & {"all", "rewrite"})
-        else:
-            is_missing = not os.path.lexists(marks.files(item).cassette)
-            is_recorded = option.respkit_record == "all" or (is_recording(self._config) and is_missing)
-        if is_recorded:
-            return "it is being recorded"
-        return "it is a Hypothesis test" if is_generated(item) else None
+        return AfterFuzzing(terminal.fuzz_failure(fuzz) if fuzz.new_bugs else None)
 
     def _show_bug(self, bug: Bug) -> None:
         """At once, so that a run that is cut short keeps its findings."""
         if not bug.known and self._runner.opener.shared.is_new_bug(bug.key):
             self._show(f"\n\n{terminal.bug_entry(bug)}\n")
 
-    def _show_progress(self, item: pytest.Item, so_far: FuzzResult) -> None:
+    def _show_progress(self, text: str) -> None:
         if time.monotonic() - self._progress_at > _PROGRESS_EVERY:
             self._progress_at = time.monotonic()
-            self._show(f"\n{item.nodeid}: {so_far.examples} examples so far ")
+            self._show(f"\n{text} ")
 
     def _show(self, text: str) -> None:
         # A worker's standard output goes nowhere.
@@ -183,26 +205,6 @@ class Fuzzer:
                 file=stream,
                 flush=True,
             )
-
-
-def _policy(marks: Marks, options: Options) -> Policy:
-    must_pass: set[str] = set()
-    for each in marks.must_pass:
-        if isinstance(each, bool):
-            must_pass = set(options.catalogue.quirks) if each else set()
-        else:
-            must_pass.add(options.catalogue.quirk(each).name)
-    return Policy(marks.returns_errors, frozenset(must_pass))
-
-
-def _watched(tool: object) -> CodeType:
-    """The ini file names a function as `package.module:function`."""
-    return code_of(pkgutil.resolve_name(tool) if isinstance(tool, str) else tool)
-
-
-def _not_fuzzed(result: TestResult, reason: str) -> Purpose:
-    result.notes.append(f"not fuzzed: {reason}")
-    return Purpose()
 
 
 def _notes(result: FuzzResult, known_here: set[str]) -> list[str]:

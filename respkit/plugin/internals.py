@@ -1,11 +1,13 @@
 """Every private name of pytest's that respkit uses."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pytest
 from _pytest import runner
+
+from respkit.portable import BaseExceptionGroup
 
 
 def collect_again(module: pytest.Module) -> pytest.CollectReport:
@@ -52,3 +54,9 @@ def fixtures_behind(item: pytest.Item, fixture: pytest.FixtureDef[Any]) -> set[s
 
 def fixture_functions(item: pytest.Function) -> list[Any]:
     return [definitions[-1].func for definitions in item._fixtureinfo.name2fixturedefs.values()]
+
+
+def leave_for(session: pytest.Session, node: Any) -> None:
+    """Tears down the fixtures that `node` does not share. One that fails will do so again in the reported run."""
+    with suppress(Exception, pytest.fail.Exception, BaseExceptionGroup):
+        session._setupstate.teardown_exact(node)

@@ -34,6 +34,7 @@ def add_options(parser: pytest.Parser) -> None:
     add("--respkit-migrate", action="store_true", help="write a cassette and a snapshot for each adopted test")
     add("--respkit-report", action="append", metavar="PATH", help="write the run as .html, .md or .json")
     add("--respkit-fuzz", action="store_true", help="run each marked test against quirks and faults")
+    add("--respkit-exhaustive", action="store_true", help="fuzz each test in full, also where others share its code")
     add("--respkit-profile", metavar="NAMES", help="whose quirks: default, all, or hosts such as vllm,copilot")
     add("--respkit-quirks", metavar="NAMES", help="only these quirks, separated by commas")
     add("--respkit-case", metavar="CASE", help="run one case, as a report gives it")

@@ -1,8 +1,8 @@
 """Runs each marked test inside a session."""
 
 import os
-from collections.abc import Generator
-from contextlib import nullcontext
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,13 @@ class Runner:
         if reason := _why_not_live(config):
             for item in filter(self.opener.goes_live, ours):
                 item.add_marker(pytest.mark.skip(reason=reason))
+
+    @contextmanager
+    def before_the_run(self) -> Iterator[None]:
+        """The fixtures that are set up and torn down within it will be again, and are counted then."""
+        yield
+        for result in self._other_results:
+            result.requests = 0
 
     def prepare(self, item: pytest.Item, purpose: Purpose, result: TestResult | None = None) -> Attempt:
         """Says what the test's next run is for."""
@@ -107,7 +114,12 @@ class Runner:
             pytest.fail(conclusion, pytrace=False)
         if attempt.purpose.is_judged:
             with failing_plainly(attempt.result):
-                _judge(mode, conclusion, generated)
+                try:
+                    _judge(mode, conclusion, generated)
+                except ReplayError:
+                    if not attempt.purpose.has_passed:
+                        raise
+                    attempt.purpose.is_judged = False
         if conclusion is not None:
             raise conclusion
         return result

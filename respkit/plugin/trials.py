@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
 import pytest
 
 from respkit.fuzz.rig import Rig
 from respkit.fuzz.trial import Ending, Outcome, Trial
+from respkit.fuzz.watching.footprint import Footprint
 from respkit.fuzz.watching.observer import Observer
 from respkit.fuzz.watching.outcome import classify
 from respkit.fuzz.watching.waits import OutOfTime, Watchdog
@@ -24,8 +25,15 @@ class FirstRun(Purpose):
 
     is_reported = False
 
+    def __init__(self, footprint: Footprint | None = None) -> None:
+        self._footprint = footprint
+
     def adapt(self, settings: Settings) -> Settings:
-        return replace(settings, record="none", delivery="events")
+        settings = replace(settings, record="none", delivery="events")
+        return replace(settings, wrap_source=self._footprint.watch) if self._footprint else settings
+
+    def during(self, phase: str) -> AbstractContextManager[None]:
+        return self._footprint.taking() if self._footprint and phase == "call" else nullcontext()
 
 
 class UnderPlan(Purpose):
@@ -100,12 +108,13 @@ class Failing(Purpose):
 class AfterFuzzing(Purpose):
     """The run that pytest reports. The first run passed, so an error now comes of state that the others left."""
 
-    def __init__(self, problem: str | None = None, *, left_state: bool = False) -> None:
+    has_passed = True
+
+    def __init__(self, problem: str | None = None) -> None:
         self._problem = problem
-        self.is_judged = not left_state
 
     def conclude(self, error: BaseException | None) -> BaseException | str | None:
-        self.is_judged = self.is_judged and error is None
+        self.is_judged = error is None
         return self._problem
 
 
@@ -117,8 +126,10 @@ class TestExecutor:
     runner: Runner
     watchdog: Watchdog
     adopted: Adopted | None = None
+    runs: int = 0
 
     def attempt(self, purpose: Purpose) -> Attempt:
+        self.runs += 1
         purpose.stands_in_for = self.adopted
         attempt = self.runner.prepare(self.item, purpose)
         internals.run_unreported(self.item)

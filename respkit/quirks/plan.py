@@ -59,3 +59,8 @@ def compatible(uses: Iterable[Use]) -> Plan:
         if not any(map(use.clashes_with, kept)):
             kept.append(use)
     return tuple(kept)
+
+
+def quirk_name(case: str) -> str:
+    """Of a case that has one quirk."""
+    return case.partition(":")[2].partition("@")[0]

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from respkit.fuzz.results import Bug, FuzzResult
+from respkit.quirks.plan import quirk_name
 from respkit.report import terminal
 from respkit.report.results import RunResult, TestResult
 from respkit.review.diff import by_places, lines_of
@@ -54,7 +55,8 @@ def _test(result: TestResult, numbers: dict[Any, int]) -> dict[str, Any]:
 def _outcomes(result: FuzzResult, numbers: dict[Any, int]) -> dict[str, int | str]:
     """For each quirk that applies: a finding's number, `ok`, `undecided` or why it was not tried."""
     outcomes: dict[str, int | str] = dict.fromkeys(result.not_played, "not tried")
+    outcomes |= dict.fromkeys(map(quirk_name, result.left_out), "tried elsewhere")
     outcomes |= dict.fromkeys(result.tried, "ok")
     cases = (case for question in result.undecided for case in question.cases if "+" not in case)
-    outcomes |= {case.partition(":")[2].partition("@")[0]: "undecided" for case in cases if case}
+    outcomes |= {quirk_name(case): "undecided" for case in cases if case}
     return outcomes | {name: numbers[bug.key] for bug in result.bugs for name in bug.quirks}

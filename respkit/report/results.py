@@ -95,7 +95,7 @@ class RunResult:
     def distinct_bugs(self) -> list[dict[str, Bug]]:
         """For each, how it shows in each test that it hits."""
         hits: dict[object, dict[str, Bug]] = {}
-        for each in self.tests:
+        for each in sorted(self.tests, key=lambda each: each.test):
             for bug in each.fuzz.bugs if each.fuzz else ():
                 hits.setdefault(bug.key, {})[each.test] = bug
         return list(hits.values())

@@ -3,7 +3,7 @@
 from respkit.sources.recorded import Closest, Elsewhere, Recorded, Unchanged
 from respkit.sources.scripted import Scripted, ScriptedAnswer
 from respkit.sources.socket_defaults import SocketDefaults
-from respkit.sources.source import Answer, Either, FirstOf, Forward, Miss, Remedy, Reply, Source
+from respkit.sources.source import Answer, Either, FirstOf, Forward, Miss, Position, Remedy, Reply, Source
 from respkit.sources.upstream import DUMMY_KEY, Upstream
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "FirstOf",
     "Forward",
     "Miss",
+    "Position",
     "Recorded",
     "Remedy",
     "Reply",

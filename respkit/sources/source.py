@@ -8,6 +8,8 @@ from typing import Protocol
 from respkit.checks.rulebook import Precedent
 from respkit.traffic import Exchange, Request
 
+Position = tuple[int | None, int | None]
+
 
 class Remedy(Enum):
     record = "once"
@@ -27,6 +29,10 @@ class Answer:
     scripted: int | None = None
     """Where it stands in the script, if it is from there."""
     quirks: tuple[str, ...] = ()
+
+    @property
+    def position(self) -> Position:
+        return self.scripted, self.index
 
 
 @dataclass(frozen=True)

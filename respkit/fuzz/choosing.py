@@ -1,0 +1,120 @@
+"""Chooses what to try in which test of a suite, so that nothing is tried twice on the same code.
+
+It goes by the tests' names alone, so neither their order nor the number of workers changes what is found.
+"""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TypeVar
+
+from respkit.fuzz.search import Result
+from respkit.fuzz.survey import Survey
+from respkit.quirks.plan import quirk_name
+
+Key = TypeVar("Key", bound=tuple[str, str] | str)
+# Another test may decide what one has left undecided.
+_MOST_TRIES = 2
+# With so few examples there is little to save.
+_SMALL_SUITE = 600
+_MOST_TESTS_HIT = 5
+
+
+@dataclass
+class Suite:
+    surveys: Mapping[str, Survey]
+    is_exhaustive: bool = False
+    results: dict[tuple[str, str], Result] = field(default_factory=dict)
+    """By test and case."""
+    broken: set[str] = field(default_factory=set)
+    """The tests that have turned out not to be fit for fuzzing."""
+
+    def __post_init__(self) -> None:
+        if sum(len(each.candidates) for each in self.surveys.values()) <= _SMALL_SUITE:
+            self.surveys = {test: survey.as_a_whole() for test, survey in self.surveys.items()}
+
+    def next_cases(self) -> dict[str, list[str]]:
+        """Empty when all is covered."""
+        groups: dict[tuple[str, str], dict[tuple[str, str], frozenset[int]]] = defaultdict(dict)
+        chosen = set()
+        for test, survey in self.surveys.items():
+            for each in survey.candidates:
+                key = test, each.case
+                groups[survey.policy, each.label][key] = survey.reach_of(each)
+                if self.is_exhaustive or quirk_name(each.case) in survey.always:
+                    chosen.add(key)
+        for reaches in groups.values():
+            untried = {key: reach for key, reach in reaches.items() if self._is_open(key)}
+            chosen.update(_covering(untried, self._covered(reaches)))
+        cases = defaultdict(list)
+        for test, survey in sorted(self.surveys.items()):
+            for each in survey.candidates:
+                if (test, each.case) in chosen and self._is_open((test, each.case)):
+                    cases[test].append(each.case)
+        return cases
+
+    def also_hit(self, bugs: Iterable[Mapping[str, str]]) -> dict[str, list[str]]:
+        """A bug's case, in a few more of the tests that were left out. Each bug is its cases by test."""
+        cases: dict[str, dict[str, None]] = defaultdict(dict)
+        for hits in bugs:
+            test, case = min(hits.items())
+            for other, same_case in islice(self._alike(test, case, hits), max(_MOST_TESTS_HIT - len(hits), 0)):
+                cases[other][same_case] = None
+        return {test: list(each) for test, each in sorted(cases.items())}
+
+    def _alike(self, test: str, case: str, hit: Container[str]) -> Iterator[tuple[str, str]]:
+        survey = self.surveys[test]
+        found = next((each for each in survey.candidates if each.case == case), None)
+        for other, theirs in sorted(self.surveys.items()):
+            if found and other not in hit and theirs.policy == survey.policy:
+                same = (each for each in theirs.candidates if each.label == found.label)
+                covered = (each for each in same if theirs.reach_of(each) <= survey.reach_of(found))
+                yield from islice(((other, each.case) for each in covered if self._is_open((other, each.case))), 1)
+
+    def for_combining(self) -> list[str]:
+        fit = {test: survey for test, survey in self.surveys.items() if survey.candidates and test not in self.broken}
+        if self.is_exhaustive:
+            return sorted(fit)
+        by_policy: dict[str, dict[str, frozenset[int]]] = defaultdict(dict)
+        for test, survey in fit.items():
+            by_policy[survey.policy][test] = survey.for_combining
+        return sorted(test for reaches in by_policy.values() for test in _covering(reaches, set()))
+
+    def troubled(self, test: str) -> set[str]:
+        """The quirks that fail alone, in this test or in one that has stood for it."""
+        survey = self.surveys[test]
+        names = set()
+        for (other, case), result in self.results.items():
+            theirs = self.surveys[other]
+            is_alike = other == test or (not self.is_exhaustive and theirs.for_combining & survey.for_combining)
+            if is_alike and result is not Result.right and self.results.get((test, case)) is not Result.right:
+                names.add(quirk_name(case))
+        return names
+
+    def _is_open(self, key: tuple[str, str]) -> bool:
+        return key not in self.results and key[0] not in self.broken
+
+    def _covered(self, reaches: Mapping[tuple[str, str], frozenset[int]]) -> set[int]:
+        tries: Counter[int] = Counter()
+        for key, reach in reaches.items():
+            if result := self.results.get(key):
+                tries.update(
+                    dict.fromkeys(reach, 1 if result in (Result.undecided, Result.not_played) else _MOST_TRIES)
+                )
+        return {element for element, count in tries.items() if count >= _MOST_TRIES}
+
+
+def _covering(reaches: Mapping[Key, frozenset[int]], covered: set[int]) -> Iterable[Key]:
+    """Few of them that reach all that is not covered: each time, the one that adds most."""
+    waiting = [(-len(reach), key) for key, reach in reaches.items()]
+    heapq.heapify(waiting)
+    while waiting:
+        last_gain, key = heapq.heappop(waiting)
+        gain = len(reaches[key] - covered)
+        if gain == -last_gain > 0:
+            covered |= reaches[key]
+            yield key
+        elif gain:
+            heapq.heappush(waiting, (-gain, key))

@@ -1,0 +1,92 @@
+"""A suite is fuzzed once for each way through its client, whoever runs what."""
+
+import re
+
+APP = """
+    from openai import OpenAI
+
+    def summary(topic, checks=True):
+        response = OpenAI().responses.create(model="gpt-5", input=topic)
+        if checks and response.status != "completed":
+            raise RuntimeError("no summary")
+        return response if checks else response.output_text
+
+    def tokens(response):
+        return response.usage.total_tokens
+"""
+TESTS = """
+    from news import summary, tokens
+    from respkit.script import answer
+
+    @pytest.fixture(autouse=True)
+    def counted(respkit_session):
+        with open("runs", "a") as runs:
+            runs.write(".")
+        respkit_session.script(answer("The harbour froze."))
+
+    @pytest.mark.parametrize("number", range(40))
+    def test_topic(number):
+        assert summary(f"Topic {number}").output_text == "The harbour froze."
+
+    def test_what_comes_after():
+        assert tokens(summary("Ferries"))
+
+    def test_another_branch():
+        assert summary("Ferries", checks=False)
+"""
+
+
+def fuzz(project, *flags, **more):
+    (project.root / "runs").write_text("")
+    result = project.run("--respkit-fuzz", "--respkit-examples=4", "--tb=no", *flags, **more)
+    summary = result.text.partition("distinct bug")[2].partition("=====")[0]
+    return re.findall(r"^  \S.* under .*\n(?:    .*\n)+", summary, re.M), (project.root / "runs").stat().st_size
+
+
+def test_few_runs_find_the_same_bugs_in_any_order_and_on_any_workers(project):
+    project.pytester.makepyfile(news=APP)
+    project.write(TESTS)
+    bugs, runs = fuzz(project)
+    assert [re.search(r"::(\w+)", bug)[1] for bug in bugs] == ["test_another_branch", "test_what_comes_after"]
+    assert runs < 42 * 6
+    assert fuzz(project, "-n2", plugins=["xdist"])[0] == bugs
+    project.pytester.makeconftest("def pytest_collection_modifyitems(items): items.reverse()")
+    assert fuzz(project) == (bugs, runs)
+
+
+def test_an_option_tries_everything_and_the_summary_says_what_was_left_out(project):
+    project.pytester.makepyfile(news=APP)
+    project.write(TESTS)
+    flags = "--respkit-fuzz", "--respkit-quirks=refusal", "--respkit-examples=0"
+    assert re.search(r"with 3 examples.*\n  39 examples left out", project.run(*flags).text)
+    result = project.run(*flags, "--respkit-exhaustive")
+    assert "with 42 examples" in result.text and "left out" not in result.text
+
+
+def test_workers_share_one_slow_test_and_outlive_each_other(project):
+    project.write("""
+        import time
+        from respkit.script import answer
+
+        @pytest.fixture
+        def slow(respkit_session):
+            respkit_session.script(answer("Hi"))
+            with open("workers", "a") as workers:
+                workers.write(os.environ["PYTEST_XDIST_WORKER"] + " ")
+            time.sleep(0.1)
+
+        def test_slow(slow):
+            assert ask() == "Hi"
+
+        def test_dies(respkit_session):
+            respkit_session.script(answer("Hi"))
+            OpenAI().responses.create(model="gpt-5", input="Hi")
+            if "refusal" in respkit_session.quirks:
+                os._exit(1)
+    """)
+    flags = "--respkit-fuzz", "--respkit-examples=0", "-n2"
+    project.run(*flags, "-kslow", plugins=["xdist"]).assert_outcomes(passed=1)
+    workers = (project.root / "workers").read_text().split()
+    assert min(map(workers.count, ("gw0", "gw1"))) > 8
+    result = project.run(*flags, "-kdies", "--respkit-quirks=refusal", plugins=["xdist"])
+    assert result.ret == 1 and "test_dies" in result.text.partition("short test summary")[2]
