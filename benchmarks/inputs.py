@@ -3,6 +3,8 @@
 import json
 import os
 import random
+import subprocess
+import sys
 import threading
 from base64 import urlsafe_b64encode
 from contextlib import contextmanager
@@ -117,3 +119,15 @@ def serving(cassette):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/v1"
         server.shutdown()
+
+
+@contextmanager
+def served(cassette, path):
+    """By `respkit serve`, over either transport."""
+    cassette.save(path)
+    command = [sys.executable, "-m", "respkit", "serve", path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        try:
+            yield server.stdout.readline().strip().partition("=")[2]
+        finally:
+            server.terminate()

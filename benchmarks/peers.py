@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -35,11 +36,11 @@ def ask(**settings):
         history += [item.model_dump(exclude_none=True) for item in done[0].output]
         history += [{{"type": "function_call_output", "call_id": c.call_id, "output": {result!r}}} for c in calls]
 """
-# The clock starts after the first test, which pays for imports, and stops when the session has ended.
+# The clock starts after the first run of a test, which pays for imports, and stops when the session has ended.
 CLOCK = """
 import time
 marks = []
-def pytest_runtest_logfinish():
+def pytest_runtest_teardown():
     marks.append((time.process_time(), time.perf_counter()))
 def pytest_unconfigure():
     print("CLOCK", time.process_time() - marks[0][0], time.perf_counter() - marks[0][1])
@@ -71,9 +72,13 @@ def pytest(folder, tool, *args, url="https://api.openai.com/v1"):
     return [*map(float, done.stdout.rpartition("CLOCK")[2].split()), done.stdout]
 
 
+def counted_in(summary, noun):
+    return int(re.search(rf"with ([\d,]+) {noun}", summary)[1].replace(",", ""))
+
+
 def project(folder, cassette, shared, tests):
     folder.mkdir()
-    first, second = (exchange.request.json for exchange in cassette.exchanges)
+    first, second = (exchange.request.json for exchange in cassette.exchanges[:2])
     settings = {key: value for key, value in first.items() if key != "input"}
     agent = AGENT.format(shared=shared, settings=settings, result=second["input"][-1]["output"])
     (folder / "test_app.py").write_text(agent + tests)
@@ -167,10 +172,6 @@ def test_fuzz(llmock, number):
     example()
 """
 OURS = """
-@pytest.mark.respkit("c.json", fuzz=False)
-def test_plain():
-    ask()
-
 @pytest.mark.parametrize("number", range({tests}))
 @pytest.mark.respkit("c.json")
 def test_fuzz(number):
@@ -185,8 +186,8 @@ def fuzzing(scratch):
         ours = project(scratch / f"fuzz{tests}", cassette, False, OURS.format(tests=tests))
         theirs = project(scratch / f"llmock{tests}", cassette, False, LLMOCK.format(tests=tests))
         cassette.save(ours / "cassettes/test_app/c.json")
-        _, seconds, output = pytest(ours, "respkit", "--respkit-fuzz")
-        each = 1000 * seconds / int(output.partition("Fuzzed ")[2].partition(" with ")[2].split()[0].replace(",", ""))
+        _, seconds, output = pytest(ours, "respkit", "--respkit-fuzz", "--respkit-exhaustive")
+        each = 1000 * seconds / counted_in(output, "examples")
         _, seconds, output = pytest(theirs, "llmock", "-s")
         yield f"One two-turn fuzz example, {work}", each, "llmock", 1000 * seconds / output.count("EXAMPLE"), "ms"
 

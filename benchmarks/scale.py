@@ -20,6 +20,16 @@ def send(url):
 REPLAY = SEND + "with respkit.use_cassette(sys.argv[1]):\n    send('https://api.openai.com/v1')"
 RECORD = SEND + "with respkit.use_cassette(sys.argv[1] + '.new', record='all'):\n    send(sys.argv[2])"
 
+SOCKET = """
+import json, sys, respkit
+from websockets.sync.client import connect
+with respkit.use_cassette(sys.argv[1] + ".socket", record=sys.argv[3]):
+    with connect(sys.argv[2].replace("http", "ws", 1) + "/responses") as socket:
+        for exchange in respkit.Cassette.load(sys.argv[1]).exchanges:
+            socket.send(json.dumps({"type": "response.create", **exchange.request.json}))
+            assert any('"response.completed"' in message for message in socket)
+"""
+
 
 def start(*args, output=subprocess.DEVNULL):
     return subprocess.Popen([sys.executable, *map(str, args)], stdout=output, stderr=subprocess.DEVNULL, text=True)
@@ -47,8 +57,11 @@ def jobs(scratch, turns):
     server = start("-m", "respkit", "serve", path, output=subprocess.PIPE)
     url = server.stdout.readline().strip().partition("=")[2]
     yield "record", usage(start("-c", RECORD, path, url))
+    yield "record on a WebSocket", usage(start("-c", SOCKET, path, url, "all"))
     server.terminate()
-    yield "serve", usage(server)
+    yield "serve both", usage(server)
+    yield "replay on a WebSocket", usage(start("-c", SOCKET, path, url, "none"))
+    yield "show, with an HTML report", usage(start("-m", "respkit", "show", path, "--report", scratch / "scale.html"))
     yield "check", usage(start("-m", "respkit", "check", path))
     yield "diff", usage(start("-m", "respkit", "diff", path, path))
     yield "convert to vcrpy", usage(start("-m", "respkit", "convert", path, path.with_suffix(".yaml")))

@@ -10,6 +10,7 @@ from respkit.fuzz.course import Course
 from respkit.fuzz.fresh_ids import as_recorded
 from respkit.protocol import sse
 from respkit.protocol.values import Json, as_dict, as_str, brief, try_loads
+from respkit.quirks.altering import Original
 from respkit.scrubbing import Scrubber
 from respkit.session import Step
 from respkit.traffic import Exchange, Response
@@ -41,10 +42,22 @@ def streams_of(trace: Sequence[Step], course: Course, scrubber: Scrubber) -> lis
         if step.answer and step.answer.quirks:
             number = course.numbers.get(step.answer.position, 0)
             original = course.originals.get(number)
-            recorded = original.exchange if original else Exchange(step.exchange.request, Response(101))
-            before, after = (_beats(each.response) for each in scrubber.exchanges([recorded, step.exchange]))
-            streams.setdefault(number, Stream(number, step.answer.quirks, _shortened(list(_marked(before, after)))))
+            untouched = [Exchange(step.exchange.request, each) for each in _untouched(original)]
+            after, *befores = (_beats(each.response) for each in scrubber.exchanges([step.exchange, *untouched]))
+            marked = min((list(_marked(before, after)) for before in befores), key=_marks_in)
+            streams.setdefault(number, Stream(number, step.answer.quirks, _shortened(marked)))
     return list(streams.values())
+
+
+def _untouched(original: Original | None) -> list[Response]:
+    """An irregular stream is emitted afresh for some quirks. What that changes is not the fault."""
+    if original is None:
+        return [Response(101)]
+    return [original.exchange.response, original.afresh()] if original.stream else [original.exchange.response]
+
+
+def _marks_in(beats: list[Beat]) -> int:
+    return sum(bool(beat.mark) for beat in beats)
 
 
 def _marked(before: list[Beat], after: list[Beat]) -> Iterator[Beat]:
@@ -103,7 +116,7 @@ def _about(event: Json) -> str:
 
 
 def _about_item(item: Json) -> str:
-    return " ".join(brief(item[key]).strip('"') for key in ("type", "name", "arguments", "status") if item.get(key))
+    return " ".join(str(item[key])[:80] for key in ("type", "name", "arguments", "status") if item.get(key))
 
 
 def _about_response(response: Json) -> str:

@@ -73,6 +73,11 @@ class Original:
         uses = [Use(number, quirk, form) for quirk in quirks for form in quirk.forms]
         return [use for use in uses if self.alter([use]).uses]
 
+    def afresh(self) -> Response:
+        """With no quirk, but emitted as it is for one."""
+        frames = [sse.frame(event) for event in self._emit(clone(self._result))]
+        return replace(self.exchange.response, frames=frames)
+
     def _apply(self, uses: list[Use]) -> Altered:
         brought = [use._replace(quirk=self.quirks[use.quirk.brings]) for use in uses if use.quirk.brings]
         brought = [use for use in brought if all(use.quirk is not each.quirk for each in uses)]

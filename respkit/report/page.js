@@ -72,7 +72,7 @@ function change({ lines, tests }) {
 
 function timeline({ number, quirks, beats }) {
   const items = beats.map(({ name, detail, mark }) =>
-    make("li", { class: mark }, name, detail && ` ${detail}`, mark && make("b", {}, ` \u2190 ${mark}`)),
+    make("li", { class: mark }, name, detail && ` ${detail}`, mark && make("b", {}, ` \u2190\u00a0${mark}`)),
   );
   const title = `${number ? `Response ${number}` : "The handshake"}, under ${quirks.join(" and ")}`;
   return make("div", {}, make("h3", {}, title), make("ol", { class: "timeline" }, items));

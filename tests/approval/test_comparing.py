@@ -39,7 +39,7 @@ def compare(recorded, sent, approved=None, style=SNAPSHOT, knows_senders=True):
     comparison = Comparison.of([Sent(each, index) for index, each in sent], cassette, Mask(), Scrubber())
     snapshot = None if approved is None else Snapshot(transcript(approved, style=style))
     mismatch = comparison.against(snapshot, comparison.recorded.exchanges)
-    assert mismatch is None or mismatch.lines
+    assert mismatch is None or mismatch.hunks
     return mismatch and mismatch.baseline
 
 

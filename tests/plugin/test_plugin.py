@@ -236,7 +236,7 @@ def test_hypothesis_records_once_and_replays_each_example(project):
 
 def test_unused_files_are_listed_and_pruned_only_after_a_full_run(recorded):
     recorded.write(WEATHER + "\n    @pytest.mark.skip\n    @pytest.mark.respkit\n    def test_later(): pass")
-    recorded.write("pytest.importorskip('nothing_of_the_kind')", "test_optional")
+    recorded.write("pytest.importorskip('nothing_of_the_kind')\ndef test_x(): pass", "test_optional")
     folder = recorded.root / "cassettes"
     stale = ["test_app/test_old.json", "test_gone/test_x.json"]
     for name in [*stale, "test_app/test_later.json", "test_optional/test_x.json", "shared/common.json"]:

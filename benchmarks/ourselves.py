@@ -1,0 +1,118 @@
+"""respkit beside itself, where no peer does the job. Each function yields what those of peers.py do."""
+
+import os
+import shlex
+import subprocess
+import time
+from tempfile import TemporaryDirectory
+
+import msgspec
+from inputs import conversation, served
+from peers import CLOCK, counted_in, project, pytest
+
+CHAIN = """
+import pytest
+from openai import OpenAI
+CLIENT = OpenAI(api_key="test")
+
+def ask(send):
+    more = {{"input": "Weather in Paris?"}}
+    for _ in range(2):
+        response = next(event.response for event in send(**{settings}, **more) if event.type == "response.completed")
+        calls = [item for item in response.output if item.type == "function_call"]
+        results = [{{"type": "function_call_output", "call_id": call.call_id, "output": "21 C"}} for call in calls]
+        more = {{"input": results, "previous_response_id": response.id}}
+    return response.output_text
+
+def over_http():
+    return ask(lambda **body: CLIENT.responses.create(stream=True, **body))
+
+def over_a_socket():
+    with CLIENT.responses.connect() as connection:
+        return ask(lambda **body: connection.response.create(**body) or connection)
+
+@pytest.mark.respkit
+@pytest.mark.parametrize("number", range({tests}))
+def test_it(number):
+    assert {way}()
+"""
+SLOW = """
+import time
+
+@pytest.mark.respkit("c.json")
+def test_slow():
+    until = time.process_time() + 0.5
+    while time.process_time() < until:
+        pass
+    assert ask()
+"""
+LONG = """
+@pytest.mark.respkit(fuzz=False)
+def test_first():
+    pass
+
+@pytest.mark.respkit("c.json")
+def test_long():
+    assert ask()
+"""
+
+
+def socket_twin(scratch, count=200):
+    cassette, folders = conversation(2, result_words=5), []
+    settings = {key: cassette.exchanges[0].request.json[key] for key in ("model", "instructions", "tools")}
+    with served(cassette, scratch / "twin.json") as url:
+        for way in ("over_a_socket", "over_http"):
+            folders.append(folder := scratch / way)
+            folder.mkdir()
+            (folder / "test_app.py").write_text(CHAIN.format(settings=settings, tests=count + 1, way=way))
+            (folder / "conftest.py").write_text(CLOCK)
+            pytest(folder, "respkit", "--respkit-record=once", url=url)
+    rounds = [[pytest(folder, "respkit", url=url)[0] for folder in folders] for _ in range(5)]
+    socket, http = (min(seconds) * 1000 / count for seconds in zip(*rounds, strict=True))
+    yield "Replayed two-turn test on a WebSocket, one shared client", socket, "its HTTP twin", http, "ms CPU"
+
+
+def two_workers(scratch):
+    cassette = conversation(2, result_words=5)
+    folder = project(scratch / "slow", cassette, False, SLOW)
+    cassette.save(folder / "cassettes/test_app/c.json")
+    (folder / "conftest.py").write_text("print('CLOCK')")
+
+    def seconds(*flags):
+        began = time.perf_counter()
+        pytest(folder, "respkit", "--respkit-fuzz", *flags)
+        return time.perf_counter() - began
+
+    yield "Fuzz one test of 0.5 s on two workers", seconds("-pxdist.plugin", "-n2"), "one worker", seconds(), "s"
+
+
+def long_test(scratch):
+    cassette = conversation(300, result_words=5)
+    folder = project(scratch / "long", cassette, False, LONG)
+    cassette.save(folder / "cassettes/test_app/c.json")
+    pytest(folder, "respkit", "--snapshot-update")
+    once = pytest(folder, "respkit")[0]
+    seconds, _, output = pytest(folder, "respkit", "--respkit-fuzz", "--respkit-examples=0")
+    yield "An example of a 300-turn test", seconds / counted_in(output, "examples"), "replaying it", once, "s CPU"
+
+
+def real_suite(scratch):
+    """RESPKIT_SUITE is the command that runs a project's tests, with respkit installed in its environment."""
+    if not (command := shlex.split(os.environ.get("RESPKIT_SUITE", ""))):
+        return
+
+    def fuzz(*flags):
+        with TemporaryDirectory() as folder:
+            began, report = time.perf_counter(), os.path.join(folder, "report.json")
+            flags = "--respkit-adopt", "--respkit-fuzz", f"--respkit-report={report}", *flags
+            output = subprocess.run([*command, *flags], capture_output=True, text=True).stdout
+            with open(report, "rb") as file:
+                findings = msgspec.json.decode(file.read())["findings"]
+        return counted_in(output, "examples"), time.perf_counter() - began, len(findings)
+
+    rows = ("Examples to fuzz a real suite", ""), ("Time to fuzz it", "s"), ("Distinct bugs in it", "")
+    for (work, unit), ours, full in zip(rows, fuzz(), fuzz("--respkit-exhaustive"), strict=True):
+        yield work, ours, "the full search", full, unit
+
+
+ALL = [socket_twin, two_workers, long_test, real_suite]
