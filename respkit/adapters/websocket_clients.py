@@ -6,6 +6,7 @@ import ssl
 import sys
 from collections.abc import Callable
 from functools import wraps
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -102,8 +103,10 @@ def wrap_websockets_function(connect: Function) -> Function:
         return connect(uri, **options)
 
     for module in list(sys.modules.values()):
-        namespace = getattr(module, "__dict__", {})
-        namespace.update({name: redirected for name, value in list(namespace.items()) if value is connect})
+        # Not all that stands there is a module.
+        if issubclass(type(module), ModuleType):
+            namespace = object.__getattribute__(module, "__dict__")
+            namespace.update({name: redirected for name, value in list(namespace.items()) if value is connect})
     return redirected
 
 

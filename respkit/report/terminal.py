@@ -1,6 +1,7 @@
 """Results as text for a terminal."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
@@ -113,7 +114,11 @@ def _migration(run: RunResult) -> Iterator[str]:
             places[edit.what].add(edit.where)
     for what, where in places.items():
         yield f"Left to edit, {counted(len(where), 'place')}: {what}"
-        yield from (printable(f"  {each}") for each in sorted(where))
+        yield from (printable(f"  {each}") for each in sorted(where, key=_numbers_in_order))
+
+
+def _numbers_in_order(text: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), text)
 
 
 def _reasons(heading: str, reasons: Iterable[tuple[str, str]]) -> Iterator[str]:

@@ -327,3 +327,15 @@ def test_the_corpus_connections_replay_frame_for_frame(path, corpus_dir):
 
         expected = [frame["data"] for frame in frames if frame["direction"] == "server"]
         assert record_and_replay(path, handler, client) == expected
+
+
+def test_the_library_can_be_imported_late_whatever_else_is_among_the_modules(project):
+    project.write("""
+        import sys
+        sys.modules["no_module"] = type("NoModule", (), {})
+
+        @pytest.mark.respkit
+        def test_it():
+            import websockets.sync.client
+    """)
+    project.run().assert_outcomes(passed=1)
