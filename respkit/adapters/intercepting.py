@@ -10,7 +10,7 @@ from respkit.protocol.models import KEY_VARIABLE, origin_of
 from respkit.sources import DUMMY_KEY
 from respkit.traffic import Request
 
-__all__ = ["Interception", "dummy_keys", "intercepting"]
+__all__ = ["Interception", "dummies_giving_way", "dummy_keys", "intercepting"]
 
 
 @contextmanager
@@ -58,3 +58,23 @@ def dummy_keys(names: Iterable[str]) -> Iterator[None]:
                 del os.environ[name]
                 if before is not None:
                     os.environ[name] = before
+
+
+class _DummiesGiveWay(os._Environ[str]):
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self.get(name, DUMMY_KEY) != DUMMY_KEY
+
+    def setdefault(self, name: str, value: str) -> str:
+        if name not in self:
+            self[name] = value
+        return self[name]
+
+
+@contextmanager
+def dummies_giving_way() -> Iterator[None]:
+    """For code that sets a key where there is none, as dotenv does, and whose key has to outlast our dummy."""
+    before, os.environ.__class__ = type(os.environ), _DummiesGiveWay
+    try:
+        yield
+    finally:
+        os.environ.__class__ = before

@@ -7,6 +7,7 @@ from typing import Any
 
 import pytest
 
+from respkit.adapters.intercepting import dummies_giving_way
 from respkit.cassette import Cassette
 from respkit.cassette.files import snapshot_path
 from respkit.modes import Adopted, Files, Mode, Record, Replay
@@ -43,7 +44,7 @@ class WideFixtures:
             # The last finalizer to be added runs first, so these two lie around the fixture's own.
             request.addfinalizer(teardown.close)
             try:
-                with self.opener.intercepting(mode):
+                with self.opener.intercepting(mode), dummies_giving_way():
                     value = yield
                 if mode.session.trace or mode.recorded.exchanges or isinstance(mode, Record):
                     with failing_plainly():

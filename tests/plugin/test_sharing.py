@@ -171,3 +171,24 @@ def test_pruning_spares_a_test_that_only_does_not_run_here(project, monkeypatch)
     result = project.run("--respkit-prune")
     assert {Path(name).stem for name in before.keys() - project.files().keys()} == {"TestOne.test_removed"}
     assert "4 files that no test used here" in result.text
+
+
+@pytest.mark.parametrize(
+    "provide", ["os.environ.setdefault(KEY, 'theirs')", "KEY in os.environ or os.environ.update({KEY: 'theirs'})"]
+)
+def test_the_key_that_a_wide_fixture_provides_outlasts_the_dummy(project, provide):
+    project.write(f"""
+        KEY = "OPENAI_API_KEY"
+
+        @pytest.fixture(scope="session", autouse=True)
+        def keys():
+            OpenAI()
+            {provide}
+
+        @pytest.mark.respkit
+        def test_marked(): pass
+
+        def test_plain():
+            assert os.environ[KEY] == "theirs"
+    """)
+    project.run().assert_outcomes(passed=2)
