@@ -323,6 +323,26 @@ MISREAD = [
         retried(outcome=REJECTED),
     ),
     misread("it names its fallback", FORM, {"text": TEXT}, {"text": TEXT}, retried(Again.changed, outcome=REJECTED)),
+    misread(
+        "JSON that came in pieces is there, parsed",
+        FORM,
+        {"city": "Paris", "x": "keepalive"},
+        {"text": '{"city":"Paris"}'},
+        trial(FIRST, altered(SECOND, VARIED, said=('{"city":"Paris"}',)), outcome=REJECTED),
+    ),
+]
+
+
+def printed(name, expected, now, before=TEXT):
+    trials = seen(last(VARIED), out=now), seen(BASELINE, out=before)
+    return case(name, expected, *trials, policy=Policy(has_assertions=False))
+
+
+PROGRAMS = [
+    printed("it prints nothing", "misread a good stream: exited with 0", ""),
+    printed("it prints its own between deltas", "right", "It is [tick] 21 C in Paris."),
+    printed("it never prints the answer", "right", "", "Done."),
+    case("a test judges for itself", "right", seen(last(VARIED), out=""), seen(BASELINE, out=TEXT)),
 ]
 
 WHOLE = {"ok": True, "text": TEXT}
@@ -349,6 +369,11 @@ SETTLED = Policy(returns_errors=True)
 FAILURES = [
     case("it raises", "right", last(FAILED, outcome=RAISED)),
     case("it returns", "observe", last(FAILED)),
+    case(
+        "it goes on over another connection",
+        "undecided: the client left the connection",
+        trial(altered(FIRST, FAILED, connection=1), replace(SECOND, connection=2)),
+    ),
     case("it returns, with no answer", "undecided: the client went on", last(FAILED, unanswered=True)),
     case("it never reads that far", "right", last(FAILED), with_second(read_to_end=False)),
     twins("as a success", "ignored an error", WHOLE),
@@ -392,7 +417,7 @@ FAILURES = [
 ]
 
 
-@pytest.mark.parametrize(("evidence", "expected"), [*TOOLS, *CONDUCT, *GOOD_ANSWERS, *MISREAD, *FAILURES])
+@pytest.mark.parametrize(("evidence", "expected"), [*TOOLS, *CONDUCT, *GOOD_ANSWERS, *MISREAD, *PROGRAMS, *FAILURES])
 def test_the_verdict(evidence, expected):
     assert says(judge(evidence)).startswith(expected)
     assert pickle.loads(pickle.dumps(evidence)) == evidence
