@@ -1,10 +1,15 @@
 """What turns cost, in US dollars."""
 
+import inspect
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 
 from respkit.protocol import Turn
 from respkit.protocol.values import Json, as_dict, as_str
+
+_NEEDS_EXTRA = (
+    "Listed prices need the `prices` extra of respkit, and Python 3.11 or later. Install it, or pass `rates`."
+)
 
 
 @dataclass(frozen=True)
@@ -98,8 +103,10 @@ def _listed(model: str, provider: str, tier: str = "", **tokens: int) -> float |
     try:
         import genai_prices
     except ImportError:
-        needs = "Listed prices need the `prices` extra of respkit, and Python 3.11 or later."
-        raise ImportError(f"{needs} Install it, or pass `rates`.") from None
+        raise ImportError(_NEEDS_EXTRA) from None
+    # Another package may have brought along an older version.
+    if "price_context" not in inspect.signature(genai_prices.calc_price).parameters:
+        raise ImportError(_NEEDS_EXTRA)
     context = {"service_tier": tier} if tier else None
     try:
         price = genai_prices.calc_price(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from zlib import crc32
 
 from respkit.fuzz.course import Course
-from respkit.fuzz.watching.footprint import Footprint, Passage
+from respkit.fuzz.watching.footprint import DATA, NOTHING, Footprint, Passage
 from respkit.protocol.grammar import kind_of
 from respkit.protocol.values import as_dict, canonical
 from respkit.quirks import Effect, Quirk, Stage
@@ -62,11 +62,7 @@ class Survey:
 
 def survey_of(course: Course, footprint: Footprint, quirks: Sequence[Quirk]) -> Survey:
     survey = Survey()
-    sent = b"".join(canonical(original.exchange.request.json) for original in course.originals.values())
-    # A word that is in the requests is only passed on.
-    switches = [
-        name + ("(str)" if word.encode(errors="replace") in sent else word) for name, word in footprint.switches
-    ]
+    switches, inputs = _sorted_out(footprint, course)
     passages = {course.numbers[position]: passage for position, passage in footprint.passages.items()}
     for use in course.uses(quirks):
         original, passage = course.originals[use.number], passages[use.number]
@@ -76,10 +72,25 @@ def survey_of(course: Course, footprint: Footprint, quirks: Sequence[Quirk]) -> 
             is_first = use.number == min(course.originals)
             near = _numbered(original, [sender, *(f"{switch} {is_first}" for switch in switches)])
             contents = _contents(original, is_last=use.number == max(course.originals))
-            survey.reaches[use.number] = Reach(near, near | _numbered(original, [*passage.afterwards, *contents]))
-            survey.for_combining |= near if original.stream else _numbered(original, [sender])
+            far = near | _numbered(original, [*passage.afterwards, *contents, *inputs])
+            survey.reaches[use.number] = Reach(near, far)
+            survey.for_combining |= _numbered(original, [sender])
         survey.candidates.append(Candidate(use.number, use.label, _goes_far(use, original, passage)))
     return survey
+
+
+def _sorted_out(footprint: Footprint, course: Course) -> tuple[list[str], list[str]]:
+    """What the test passes that names a branch, and what is only there or not."""
+    exchanges = (original.exchange for original in course.originals.values())
+    traffic = b"".join(canonical(each.request.json) + each.turn.id.encode() for each in exchanges)
+    switches, inputs = [], []
+    for name, word in footprint.switches:
+        # A word that is in the traffic is only passed on.
+        if word in (DATA, NOTHING) or word.encode(errors="replace") in traffic:
+            inputs.append(name + (NOTHING if word == NOTHING else DATA))
+        else:
+            switches.append(name + word)
+    return switches, inputs
 
 
 def _numbered(original: Original, names: Iterable[str]) -> frozenset[int]:

@@ -99,7 +99,7 @@ class Subject:
             if again.error or again.mode is None:
                 raise Unfit(_NOT_AGAIN)
             mode = again.mode
-        course = self._course or self._course_of(mode)
+        course, self._first = self._course or self._course_of(mode), None
         return Bench(self.executor, course, self._codebase, self._policy, self.marks.deadline)
 
     def _run_first(self, footprint: Footprint | None = None) -> Mode:

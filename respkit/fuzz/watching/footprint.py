@@ -19,6 +19,9 @@ _WAITING = ("asyncio.tasks", "asyncio.timeouts", "anyio", "trio", "concurrent")
 _CONNECTING = ("openai._client", "httpx")
 # Numbers are mostly data, but these say how the client fails.
 _NUMERIC_SWITCHES = ("timeout", "retries", "attempts")
+# Other special methods compare or show what the client has returned.
+_ENTRIES = ("__init__", "__call__")
+DATA, NOTHING = "(data)", "(None)"
 
 
 @dataclass
@@ -93,7 +96,7 @@ class Footprint:
         code, is_called_by_test = frame.f_code, frame.f_back and self._codebase.is_test(frame.f_back.f_code)
         if self._is_projects(code):
             self._running.add(code)
-            if is_called_by_test:
+            if is_called_by_test and (code.co_name in _ENTRIES or not code.co_name.startswith("__")):
                 self._note_switches(frame)
         elif is_called_by_test and module_of(frame).startswith(_WAITING):
             self.waits_by.add(_name(code))
@@ -109,11 +112,11 @@ class Footprint:
             is_the_tests = type(value) is FunctionType and self._codebase.is_test(value.__code__)
             self.switches.add((f"{_name(code)}({name})", "the test's" if is_the_tests else as_switch(name, value)))
         if keywords and not more:
-            self.switches.add((f"{_name(code)}({keywords})", "no keywords"))
+            self.switches.add((f"{_name(code)}({keywords})", NOTHING))
 
 
 def as_switch(name: str, value: object) -> str:
-    """What of a value may choose a branch. Of data, that is only its type."""
+    """What of a value may choose a branch. Of data, that is only whether there is any."""
     kind = type(value)
     if issubclass(kind, partial | MethodType):
         return as_switch(name, value.func if isinstance(value, partial) else cast(MethodType, value).__func__)
@@ -121,7 +124,9 @@ def as_switch(name: str, value: object) -> str:
         return _name(value.__code__)
     if kind is bool or issubclass(kind, enum.Enum) or (kind in (int, float) and name.endswith(_NUMERIC_SWITCHES)):
         return f"({value})"
-    return value if isinstance(value, str) and value.isidentifier() else f"({kind.__name__})"
+    if isinstance(value, str) and value.isidentifier():
+        return value
+    return NOTHING if value is None else DATA
 
 
 def _name(code: CodeType) -> str:
