@@ -7,9 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from respkit.protocol import Turn
 from respkit.protocol.values import Json, as_dict, as_str
 
-_NEEDS_EXTRA = (
-    "Listed prices need the `prices` extra of respkit, and Python 3.11 or later. Install it, or pass `rates`."
-)
+_NEEDS_EXTRA = "Listed prices need the `prices` extra of respkit, and Python 3.11. Install it, or pass `rates`."
 
 
 @dataclass(frozen=True)
