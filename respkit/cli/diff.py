@@ -82,10 +82,10 @@ def _texts(pairs: Iterable[Pair], wording: bool, *, named: bool) -> Iterator[tup
 
 
 def _changes(texts: dict[str, tuple[str, str]]) -> dict[str, list[Hunk]]:
-    """A file that is gone and a new one that says the same, or nearly so under the same name, are one renamed."""
+    """A file that is gone and a new one that says the same, or nearly so, are one renamed."""
     gone = {name: old for name, (old, new) in texts.items() if old and not new}
     renamed: dict[str, str] = {}
-    for is_alike in (_is_the_same_by_name, _is_the_same, _is_edited):
+    for is_alike in (_is_the_same_by_name, _is_the_same, _is_edited_by_name, _is_edited):
         for name, (old, new) in texts.items():
             candidates = (each for each in gone if is_alike(each, gone[each], name, new))
             if new and not old and name not in renamed and (source := next(candidates, None)):
@@ -108,9 +108,13 @@ def _is_the_same(old_name: str, old: str, new_name: str, new: str) -> bool:
     return old == new
 
 
+def _is_edited_by_name(old_name: str, old: str, new_name: str, new: str) -> bool:
+    return Path(old_name).name == Path(new_name).name and _is_edited(old_name, old, new_name, new)
+
+
 def _is_edited(old_name: str, old: str, new_name: str, new: str) -> bool:
     before, after = set(old.splitlines()), set(new.splitlines())
-    return Path(old_name).name == Path(new_name).name and len(before & after) > len(before ^ after)
+    return len(before & after) > len(before ^ after)
 
 
 def _body(path: Path, wording: bool) -> str:

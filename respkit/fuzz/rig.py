@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from respkit.fuzz.course import Course, tool_call
 from respkit.fuzz.fresh_ids import as_recorded
 from respkit.fuzz.trial import Alteration, Call, Frame, Observation, Outcome, ToolCall, Trial, Wait
 from respkit.fuzz.watching.codebase import Codebase, stack_of
+from respkit.fuzz.watching.escapes import Escapes
 from respkit.fuzz.watching.sleeps import Sleeps
 from respkit.fuzz.watching.waits import Waits
 from respkit.modes import Settings
@@ -57,6 +58,7 @@ class Rig:
 
     def __post_init__(self) -> None:
         self.waits = Waits(self.codebase)
+        self.escapes = Escapes(self.codebase) if self.observes else None
 
     def adapt(self, settings: Settings) -> Settings:
         def with_quirks(source: Source) -> WithQuirks:
@@ -68,7 +70,8 @@ class Rig:
 
     @contextmanager
     def in_process(self) -> Iterator[None]:
-        with self.waits.timers.tracking(), self._sleeps.allowed():
+        tracing = self.escapes.tracing() if self.escapes else nullcontext()
+        with self.waits.timers.tracking(), self._sleeps.allowed(), tracing:
             yield
 
     @property
@@ -80,6 +83,8 @@ class Rig:
         sent_from = self.codebase.note_request(stack)
         built_by_test = self.codebase.passed_its_own_input(stack, len(input_items(served.request.json)))
         self._sent.append(_Sent(served, sent_from, built_by_test))
+        if self.escapes:
+            self.escapes.follow(stack)
         if served.fault:
             self._sleeps.hurry(stack)
         if served.altered and not served.untouched:

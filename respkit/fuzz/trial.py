@@ -31,6 +31,8 @@ class Outcome:
     frames: tuple[Frame, ...] = ()
     """The deepest frame of the project's code, and the deepest of a library below it."""
     wraps_accident: bool = False
+    saw_500: bool = False
+    """The test failed on a web app's status 500, which may stand for an exception."""
 
 
 @dataclass(frozen=True)

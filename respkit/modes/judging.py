@@ -132,7 +132,6 @@ class Judge:
         lines = [heading, *shorten(lines_of(mismatch.hunks)), advice(Remedy.approve, hints), advice(again, hints)]
         lines += [per_process_advice(exchanges[at].request) for at in unplayed if not exchanges[at].request.route][:1]
         changed = [each for each in sent if each.index is not None and not each.exact]
-        volatile = volatile_advice(
-            ((exchanges[each.index or 0].request, each.exchange.request) for each in changed), self.mask
-        )
+        pairs = [(exchanges[each.index or 0].request, each.exchange.request) for each in changed]
+        volatile = volatile_advice(pairs, self.mask, mismatch.hunks)
         return Difference("\n".join(filter(None, [*lines, volatile])), mismatch.hunks, volatile)

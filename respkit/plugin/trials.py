@@ -138,9 +138,12 @@ class TestExecutor:
     def execute(self, rig: Rig) -> Trial:
         purpose = UnderPlan(rig, self.watchdog)
         attempt = self.attempt(purpose)
+        escaped = rig.escapes.finish() if rig.escapes else None
         if attempt.mode is None:
             return Trial(outcome=Outcome(Ending.raised, f"its set-up failed: {attempt.error!r}"))
         outcome = classify(attempt.error, rig.codebase)
+        if outcome.saw_500 and escaped:
+            outcome = classify(escaped, rig.codebase)
         if rig.waits.ran_out_of_time or isinstance(attempt.error, OutOfTime):
             outcome = Outcome(Ending.stopped, Ending.stopped.value)
         observation = None

@@ -6,7 +6,7 @@ from typing import Any
 from respkit.protocol.grammar import input_items, open_calls
 from respkit.protocol.values import Json, as_dict, as_list, as_str, dicts, dumps, try_loads
 from respkit.quirks.content import end_incomplete
-from respkit.quirks.definition import ADDED_TAG, Draft, Effect, Stage, need, quirk
+from respkit.quirks.definition import Draft, Effect, Stage, need, quirk
 
 _quirk = partial(quirk, Stage.response)
 _NOT_RUN = "Do not run the call. Raise, or answer it with an error."
@@ -75,7 +75,7 @@ def parallel_call(draft: Draft, form: int) -> None:
     """The model makes its call twice, in parallel, and the two calls' deltas interleave."""
     call = _function_calls(draft)[-1]
     need(draft.request.get("parallel_tool_calls") is not False)
-    ids = {key: f"{prefix}_{ADDED_TAG}" for key, prefix in (("id", "fc"), ("call_id", "call")) if key in call}
+    ids = {key: draft.new_id(prefix) for key, prefix in (("id", "fc"), ("call_id", "call")) if key in call}
     draft.response["output"].append(call | ids)
 
 
@@ -107,9 +107,9 @@ def answered_call(draft: Draft, form: int) -> None:
     """The server ran a tool itself, and reports the call and its output before the message."""
     earlier = [item for item in input_items(draft.request) if item.get("type") == "function_call"]
     need(earlier and not open_calls(draft.items))
-    shared = {"call_id": f"call_{ADDED_TAG}", "status": "completed"}
-    call = {key: earlier[-1].get(key) for key in ("type", "name", "arguments")} | {"id": f"fc_{ADDED_TAG}"}
-    output = {"type": "function_call_output", "id": f"fco_{ADDED_TAG}", "output": "Done on the server."}
+    shared = {"call_id": draft.new_id("call"), "status": "completed"}
+    call = {key: earlier[-1].get(key) for key in ("type", "name", "arguments")} | {"id": draft.new_id("fc")}
+    output = {"type": "function_call_output", "id": draft.new_id("fco"), "output": "Done on the server."}
     draft.response["output"][:0] = [call | shared, output | shared]
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from respkit.protocol.grammar import REFUSAL, SUMMARY, TEXT, THINKING, make_message
 from respkit.protocol.values import Json, as_dict, as_str, dicts
-from respkit.quirks.definition import ADDED_TAG, Draft, Effect, Stage, need, quirk
+from respkit.quirks.definition import Draft, Effect, Stage, need, quirk
 
 _quirk = partial(quirk, Stage.response)
 _OPTIONAL = "Treat the usage, and each count in it, as optional."
@@ -14,8 +14,8 @@ def end_incomplete(draft: Draft, reason: str = "max_output_tokens") -> None:
     draft.response |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
 
 
-def _message(part: Json) -> Json:
-    return make_message(part) | {"id": f"msg_{ADDED_TAG}"}
+def _message(draft: Draft, part: Json) -> Json:
+    return make_message(part) | {"id": draft.new_id("msg")}
 
 
 def _usage(draft: Draft) -> Json:
@@ -69,7 +69,7 @@ def refusal(draft: Draft, form: int) -> None:
     thought = [item for item in draft.items[:1] if item.get("type") == "reasoning"]
     draft.response["output"] = [
         *thought,
-        _message(REFUSAL.make_part("I'm sorry, but I can't help with that.")),
+        _message(draft, REFUSAL.make_part("I'm sorry, but I can't help with that.")),
     ]
 
 
@@ -124,7 +124,7 @@ def commentary_first(draft: Draft, form: int) -> None:
     """A `commentary` message comes before the `final_answer`, with the same text."""
     finals = [i for i, item in enumerate(draft.items) if item.get("phase") == "final_answer"]
     need(finals)
-    echo = _message(TEXT.make_part(TEXT.read(draft.items[finals[0]]))) | {"phase": "commentary"}
+    echo = _message(draft, TEXT.make_part(TEXT.read(draft.items[finals[0]]))) | {"phase": "commentary"}
     draft.response["output"].insert(finals[0], echo)
 
 
@@ -147,7 +147,7 @@ def message_parts(draft: Draft, form: int) -> None:
 )
 def unknown_item(draft: Draft, form: int) -> None:
     """The output starts, or ends, with an item of a type that is newer than the client."""
-    item = {"type": "context_note", "id": f"cn_{ADDED_TAG}", "status": "completed"}
+    item = {"type": "context_note", "id": draft.new_id("cn"), "status": "completed"}
     draft.response["output"].insert(len(draft.items) * (form % 2), item)
 
 
@@ -158,7 +158,7 @@ def second_reasoning(draft: Draft, form: int) -> None:
         i for i, item in enumerate(draft.items) if item.get("type") == "reasoning" and item.get("encrypted_content")
     ]
     need(first)
-    ids = {"id": f"rs_{ADDED_TAG}", "encrypted_content": f"gAAAA_{ADDED_TAG}"}
+    ids = {"id": draft.new_id("rs"), "encrypted_content": draft.new_id("gAAAA")}
     draft.response["output"].insert(first[0] + 1, {"type": "reasoning", "summary": [], **ids})
 
 

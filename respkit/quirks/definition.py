@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, IntEnum
 from typing import Any
+from zlib import crc32
 
 from respkit.protocol import ProviderError
+from respkit.protocol.grammar import input_items
 from respkit.protocol.values import Json, dicts
 from respkit.traffic import Response
 
@@ -78,9 +80,16 @@ class Draft:
     events: list[Json] = field(default_factory=list)
     cut_calls: list[Json] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self._serial = crc32(ascii([self.response.get("id"), len(input_items(self.request))]).encode())
+
     @property
     def items(self) -> list[Json]:
         return dicts(self.response["output"])
+
+    def new_id(self, prefix: str) -> str:
+        """For something that a quirk adds. It differs from one response to the next."""
+        return f"{prefix}_{ADDED_TAG}_{self._serial:08x}"
 
     def of(self, kind: str) -> list[Json]:
         return [item for item in self.items if item.get("type") == kind]

@@ -111,11 +111,11 @@ def _block(old: list[str], new: list[str]) -> Iterator[Hunk]:
     for _, old_from, old_to, new_from, new_to in _edits(old, new):
         removed, added = tuple(old[old_from:old_to]), tuple(new[new_from:new_to])
         path = _path(old, old_from, (removed or added)[0])
-        if len(removed) == len(added) > 1 and all(map(eq, map(_name, removed), map(_name, added))):
-            # Neighbours that changed for reasons of their own.
-            yield from (Hunk(path, (before,), (after,)) for before, after in zip(removed, added, strict=True))
-        else:
-            yield Hunk(path, removed, added)
+        # Neighbours that are still the same fields have changed for reasons of their own.
+        alike = shared_length(list(map(_name, removed)), list(map(_name, added)))
+        yield from (Hunk(path, (before,), (after,)) for before, after in zip(removed[:alike], added, strict=False))
+        if removed[alike:] or added[alike:]:
+            yield Hunk(path, removed[alike:], added[alike:])
 
 
 def _name(line: str) -> str:

@@ -53,9 +53,11 @@ def per_process_advice(request: Request) -> str:
     )
 
 
-def volatile_advice(pairs: Iterable[tuple[Request, Request]], mask: Mask) -> str:
-    """Each pair is a recorded request and the one that was sent for it."""
+def volatile_advice(pairs: Iterable[tuple[Request, Request]], mask: Mask, found: Iterable[Hunk] = ()) -> str:
+    """Each pair is a recorded request and the one that was sent for it. `found` are the changes to report."""
     setting = setting_for((mask.apply(recorded.payload), mask.apply(sent.payload)) for recorded, sent in pairs)
+    # The value may have come in with an edit that was approved since the recording.
+    setting = setting or setting_for(lines for hunk in found for lines in zip(hunk.removed, hunk.added, strict=False))
     return f"That looks like a clock or a random id. To let it differ, pass `{setting}`." if setting else ""
 
 

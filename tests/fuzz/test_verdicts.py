@@ -374,6 +374,7 @@ FAILURES = [
         "undecided: the client left the connection",
         trial(altered(FIRST, FAILED, connection=1), replace(SECOND, connection=2)),
     ),
+    case("the test saw a 500", "observe", last(REFUSED, outcome=replace(REJECTED, saw_500=True))),
     case("it returns, with no answer", "undecided: the client went on", last(FAILED, unanswered=True)),
     case("it never reads that far", "right", last(FAILED), with_second(read_to_end=False)),
     twins("as a success", "ignored an error", WHOLE),

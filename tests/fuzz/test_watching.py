@@ -333,3 +333,25 @@ def test_an_error_that_is_unwrapped_from_its_group_is_classified():
     sides = iter([False, True] * 2000)
     codebase.failed_in_client = lambda stack: next(sides)
     assert classify(raised.value, codebase).ending is Ending.rejected
+
+
+def test_a_test_may_call_a_tool_to_look_and_added_items_have_ids_of_their_own(project):
+    project.write("""
+        from respkit.script import answer, call, reasoning
+
+        def starts_over():
+            try:
+                return ask()
+            except NoAnswer:
+                return ask()
+
+        @pytest.fixture(autouse=True)
+        def script(respkit_session):
+            calls = [answer(reasoning(), call("get_weather", city=city)) for city in ("Paris", "Rome")]
+            respkit_session.script(*calls, answer("Warm"))
+
+        def test_it():
+            assert starts_over() and get_weather("Paris") and get_weather("Rome")
+    """)
+    assert "ran get_weather 4 times in place of 2" in project.run("--respkit-case=3:response_failed").text
+    project.run("--respkit-case=1:second_reasoning+2:second_reasoning").assert_outcomes(passed=1)

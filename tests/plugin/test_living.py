@@ -92,10 +92,12 @@ def test_a_suite_pays_only_for_what_changed(project, cli, monkeypatch):
 
     # One prompt edit, with a fixed date in it, and a tool at the front.
     team.edit("shop.py", "Be brief.", "Be kind.")
+    team.edit("shop.py", 'MODEL = "gpt-5"', 'MODEL = "gpt-5.1"')
     team.edit("shop.py", "2020-05-17", "2020-05-18")
     team.edit("shop.py", '["get_weather"', '["search", "get_weather"')
     text = team.run(failed=4)
-    assert text.count("Be kind") == text.count("05-18") == text.count("+   tools: search, get_weather, refund") == 1
+    assert text.count("Be kind") == text.count("05-18") == text.count("gpt-5.1") == 1
+    assert text.count("+   tools: search, get_weather, refund") == 1
     assert "small shop" not in text and "tool refund" not in text and "This changed in 4 tests" in text
     assert "run `pytest test_shop.py::test_hello 'test_shop.py::test_order[0]' " in text
 
@@ -193,3 +195,12 @@ def test_a_new_test_takes_no_orphan_that_asks_for_other_things(project):
     """)
     assert "there is no such cassette. To record it" in project.run("--snapshot-update").text
     assert project.files() == before
+
+
+def test_a_random_id_that_came_with_an_approved_edit_gets_its_line_too(project):
+    source = "import uuid\n@pytest.mark.respkit\ndef test_it(): ask(instructions=f'Be brief.')"
+    project.write(source)
+    project.record()
+    project.write(source.replace("brief.", "brief. Trace {uuid.uuid4()}"))
+    project.run("--snapshot-update").assert_outcomes(passed=1)
+    assert "To let it differ, pass `hide=" in project.run().text

@@ -137,7 +137,7 @@ def test_diff_against_a_git_ref(tmp_path, cli, monkeypatch):
         subprocess.run(["git", *command.split()], check=True)
     Cassette(tool_loop(2, seed=5)).save("same.json")
     Cassette(tool_loop(2, result="35 C")).save("changed.json")
-    Cassette(tool_loop(1)).save("new.json")
+    Cassette([exchange({"model": "other", "input": "Something else"}, text("Yes"))]).save("new.json")
     Path("approved.snap").write_text(transcript(tool_loop(3)))
     Path("gone.json").unlink()
     Path("package.json").write_text("{}")
@@ -151,6 +151,8 @@ def test_diff_against_a_git_ref(tmp_path, cli, monkeypatch):
         "#### ` changed.json `\n\n```diff\n"
     )
     assert cli("diff", "--base", "nothing").exit_code == 2
+    Cassette(tool_loop(2, result="9 C")).save("edited.json")
+    assert "edited.json\n  renamed from gone.json" in cli("diff", "--base", "HEAD").output
 
 
 def result(call_id, output, **more):

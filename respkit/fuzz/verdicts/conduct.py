@@ -2,7 +2,7 @@
 
 from respkit.checks.rulebook import without_indexes
 from respkit.fuzz.trial import Ending
-from respkit.fuzz.verdicts.evidence import Evidence, Undecided, Verdict, Wrong, cause_at, client_of
+from respkit.fuzz.verdicts.evidence import Evidence, Observe, Undecided, Verdict, Wrong, cause_at, client_of
 from respkit.quirks import Effect
 
 
@@ -38,6 +38,8 @@ def crashed(evidence: Evidence) -> Verdict | None:
     # After a fault, the crash may come of our having no answer. After a variation it had no cause to ask.
     if trial.unanswered and trial.faulted:
         return None
+    if outcome.saw_500 and trial.observation is None:
+        return Observe()
     # A good answer is worth more than its token counts, whatever the error is wrapped in.
     lost_usage = any(call.alteration and call.alteration.effect is Effect.usage for call in trial.calls)
     if outcome.ending is Ending.crashed or (lost_usage and outcome.ending is Ending.raised and outcome.wraps_accident):

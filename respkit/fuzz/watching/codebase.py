@@ -131,6 +131,10 @@ class Codebase:
             install_folders()
         )
 
+    def is_own(self, code: CodeType) -> bool:
+        """No library's."""
+        return self.is_in_project(code) or self.is_test_support(code)
+
     def sends(self, code: CodeType) -> bool:
         return (code.co_filename, code.co_name) in self._senders
 

@@ -4,11 +4,12 @@ import enum
 import inspect
 import re
 from collections.abc import Iterator, Mapping
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from respkit.fuzz.fresh_ids import as_recorded
 from respkit.fuzz.trial import RAW, Path
+from respkit.fuzz.watching.codebase import install_folders
 from respkit.protocol.values import try_loads
 
 _MAX_LEAVES = 200_000
@@ -81,10 +82,16 @@ def _parts(value: Any) -> Iterator[tuple[str | int, object]]:
         yield from enumerate(list(value))
     elif issubclass(kind, set | frozenset):
         yield from enumerate(sorted(value, key=str))
-    elif issubclass(kind, type | ModuleType) or inspect.isroutine(value):
+    elif issubclass(kind, type | ModuleType) or inspect.isroutine(value) or _is_a_librarys_app(kind):
         return
     else:
         yield from _attributes(value)
+
+
+def _is_a_librarys_app(kind: type) -> bool:
+    """Such as an ASGI or WSGI app, which a test client holds. Its routes come in another order each time."""
+    code = getattr(inspect.getattr_static(kind, "__call__", None), "__code__", None)
+    return isinstance(code, CodeType) and code.co_filename.startswith(install_folders())
 
 
 def _attributes(value: Any) -> Iterator[tuple[str, object]]:

@@ -86,8 +86,7 @@ class Footprint:
     def _is_projects(self, code: CodeType) -> bool:
         if (known := self._is_own.get(code)) is None:
             codebase = self._codebase
-            is_own = codebase.is_in_project(code) or codebase.is_test_support(code)
-            known = self._is_own[code] = is_own and not codebase.is_test(code) and code.co_name[0] != "<"
+            known = self._is_own[code] = codebase.is_own(code) and not codebase.is_test(code) and code.co_name[0] != "<"
         return known
 
     def _profile(self, frame: FrameType, event: str, value: Any) -> None:

@@ -51,6 +51,8 @@ class ToolWatch:
     outputs: Mapping[str, object]
     """What the client answered to each, by call id."""
     runs: list[ToolRun] = field(default_factory=list)
+    _run_by_client: set[CodeType] = field(default_factory=set)
+    """If the test calls one of these too, it is only looking."""
 
     def find(self, named: Iterable[CodeType], run_untouched: Callable[[], bool]) -> dict[CodeType, str]:
         """The function of each tool that can be found, on the evidence of untouched runs."""
@@ -65,10 +67,15 @@ class ToolWatch:
 
     @contextmanager
     def watching(self, functions: Mapping[CodeType, str]) -> Iterator[None]:
-        with tripwire.installed({code: partial(self._note_run, tool) for code, tool in functions.items()}):
+        with tripwire.installed({code: partial(self._note_run, code, tool) for code, tool in functions.items()}):
             yield
 
-    def _note_run(self, tool: str, arguments: object, caller: FrameType | None) -> None:
+    def _is_test(self, caller: FrameType | None) -> bool:
+        return caller is not None and self.codebase.is_test_itself(caller.f_code)
+
+    def _note_run(self, code: CodeType, tool: str, arguments: object, caller: FrameType | None) -> None:
+        if code in self._run_by_client and self._is_test(caller):
+            return
         meant = {value for call in self.calls if call.tool == tool for value in call.values}
         given = frozenset(meant.intersection(values_in(arguments)))
         self.runs.append(ToolRun(tool, given, self.codebase.blamed_frames(stack_of(caller))[-1:]))
@@ -78,13 +85,10 @@ class ToolWatch:
             if type(function) is FunctionType:
                 code = function.__code__
                 # A tool that a test defines anew in each run is, between runs, only a constant of the test's.
-                codes = tripwire.nested(code) if self._is_own(code) else [code]
+                codes = tripwire.nested(code) if self.codebase.is_own(code) else [code]
                 for each in codes:
                     if each.co_name in tools and not is_machinery(function.__module__ or "", each.co_filename):
                         yield each
-
-    def _is_own(self, code: CodeType) -> bool:
-        return self.codebase.is_in_project(code) or self.codebase.is_test_support(code)
 
     def _confirmed(
         self, candidates: list[CodeType], run_untouched: Callable[[], bool], any_name: Iterable[CodeType]
@@ -93,13 +97,16 @@ class ToolWatch:
         given: dict[CodeType, list[set[str]]] = {code: [] for code in candidates}
         if not given:
             return {}
+        by_test: dict[CodeType, list[set[str]]] = {code: [] for code in candidates}
 
         def note(code: CodeType, arguments: object, caller: FrameType | None) -> None:
-            given[code].append(set(values_in(arguments)))
+            (by_test if self._is_test(caller) else given)[code].append(set(values_in(arguments)))
 
         with tripwire.installed({code: partial(note, code) for code in given}):
             if not run_untouched():
                 return {}
+        self._run_by_client |= {code for code, runs in given.items() if runs}
+        given = {code: runs or by_test[code] for code, runs in given.items()}
         found: dict[str, CodeType] = {}
         for tool in {call.tool for call in self.calls}:
             calls = [call for call in self.calls if call.tool == tool]
@@ -115,7 +122,12 @@ class ToolWatch:
 
         def profile(frame: FrameType, event: str, result: object) -> None:
             code = frame.f_code
-            if event != "return" or result is None or not self._is_own(code) or self.codebase.is_test_itself(code):
+            if (
+                event != "return"
+                or result is None
+                or not self.codebase.is_own(code)
+                or self.codebase.is_test_itself(code)
+            ):
                 return
             if is_machinery(module_of(frame), code.co_filename):
                 return
