@@ -87,7 +87,7 @@ def _checked(run: RunResult) -> Iterator[str]:
     tests = [each for each in run.tests if each.is_test]
     requests = sum(each.requests for each in run.tests)
     line = f"respkit checked {counted(requests, 'request')} in {counted(len(tests), 'test')}"
-    if silent := sum(not each.requests for each in tests):
+    if silent := sum(not each.requests and not each.failure for each in tests):
         line += f", of which {silent:,} sent none"
     if tests or requests or run.adopting:
         yield line
