@@ -54,5 +54,5 @@ def test_links_lead_somewhere_and_each_option_is_documented(pytestconfig):
     assert set(re.findall(r"--respkit-[a-z-]+", text)) == options
     for page in DOCS:
         for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text("utf-8")):
-            headings = re.findall(r"^#+ (.+)", (page.parent / (file or page.name)).read_text("utf-8"), re.M)
+            headings = re.findall(r"^#+ (.+)", (page.parent / (file or page.name)).read_text("latin-1"), re.M)
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]

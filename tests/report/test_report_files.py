@@ -83,7 +83,7 @@ def test_each_format_is_whole_under_xdist_and_keeps_text_as_text(project, report
 
 def test_the_page_works_by_keyboard_and_runs_no_recorded_text(project, reported, browser):
     page = opened(browser, project.root / "out/report.html")
-    assert "response.completed completed \u2190 missing" in page.inner_text("#findings")
+    assert "response.completed completed \u2190\u00a0missing" in page.inner_text("#findings")
     page.focus("#conversations summary")
     page.keyboard.press("Enter")
     page.wait_for_selector("#conversations a")
