@@ -39,7 +39,10 @@ class Adopted(Mode):
 
     def note_played(self, request: Request, recorded: Exchange, path: str, index: int) -> None:
         __tracebackhide__ = True
-        if self.session.scope.reach(request) is not Reach.telemetry:
+        if request.creates and not request.body:
+            # vcrpy 8.0 loses what aiohttp is given as `json=`.
+            self.note_unreadable("the recorder has kept no body of a request")
+        elif self.session.scope.reach(request) is not Reach.telemetry:
             with self._lock:
                 self.played.append(Played(request, recorded, path, index))
                 self.session.send(request)

@@ -20,7 +20,7 @@ HELPERS = """
         return "".join(event["delta"] for event in events if event["type"] == "response.output_text.delta")
 
     async def by_aiohttp():
-        async with aiohttp.ClientSession() as http, http.post(URL, json=BODY) as reply:
+        async with aiohttp.ClientSession() as http, http.post(URL, data=json.dumps(BODY)) as reply:
             return text_in(await reply.text())
 
     def naive(post=httpx.post):
@@ -87,7 +87,8 @@ def test_a_marked_suite_is_checked_and_fuzzed_with_only_flags_added(project, mon
     pytestmark = pytest.mark.vcr
 
     def test_weather(vcr):
-        assert "21 C" in ask()
+        # vcrpy 8.0 does not know httpx2.
+        assert "21 C" in ask(client=OpenAI(http_client=httpx.Client()))
         assert getattr(vcr, "play_count", 2) in (0, 2)
 
     def test_naive():
