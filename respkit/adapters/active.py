@@ -55,6 +55,10 @@ def current() -> Interception | None:
     return None
 
 
+def forwarded_by() -> Session | None:
+    return opened[-1].session if _forwarding.get() and opened else None
+
+
 def handling(request: Request) -> Session | None:
     interception = current()
     return interception.session if interception and interception.session.handles(request) else None

@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Any, Protocol
 
 from respkit.adapters import active
+from respkit.adapters.httpx_transports import OTHER_RECORDER
 from respkit.traffic import Exchange, Request
 
 
@@ -66,7 +67,11 @@ def wrap_vcr_can_play(can_play: Callable[..., Any]) -> Callable[..., Any]:
 
             if vcr_cassette.take_over(request):
                 return True
-        return can_play(cassette, request)
+        would_play = can_play(cassette, request)
+        # vcrpy 8.0 patches a layer below ours, and would pass its answer off as the server's.
+        if would_play and (session := active.forwarded_by()):
+            session.refuse(OTHER_RECORDER.format(request.host))
+        return would_play
 
     return can_play_response_for
 
