@@ -76,7 +76,7 @@ def two_workers(scratch):
     cassette = conversation(2, result_words=5)
     folder = project(scratch / "slow", cassette, False, SLOW)
     cassette.save(folder / "cassettes/test_app/c.json")
-    (folder / "conftest.py").write_text("print('CLOCK')")
+    (folder / "conftest.py").write_text("def pytest_unconfigure(): print('CLOCK')")
 
     def seconds(*flags):
         began = time.perf_counter()
