@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from respkit.checks.rulebook import Precedent
-from respkit.fuzz.course import Course, question_of
+from respkit.fuzz.course import Course
 from respkit.fuzz.fresh_ids import with_fresh_ids, with_recorded_ids
+from respkit.fuzz.questions import Questions
 from respkit.fuzz.trial import Again
 from respkit.fuzz.twins import Twin, twin_of
 from respkit.protocol.grammar import input_items, message_text
@@ -41,6 +42,17 @@ class Served:
         return next((use for use in self.altered.uses if use.is_fault), None) if self.altered else None
 
     @property
+    def has_failed(self) -> bool:
+        return self.fault is not None and self.fault.quirk.effect is Effect.failure
+
+    @property
+    def is_pending(self) -> bool:
+        """The client will have to poll."""
+        if not self.untouched or self.request.streams:
+            return False
+        return self.untouched.exchange.has_turn and not self.untouched.exchange.finished
+
+    @property
     def is_stored(self) -> bool:
         """A response that was retrieved whole stays as it is, however often the client asks."""
         if not self.altered or not self.request.only_reads:
@@ -61,7 +73,7 @@ class WithQuirks:
         self, source: Source, course: Course, changes: Changes, mask: Mask, on_served: Callable[[Served], None]
     ) -> None:
         self._source, self._course, self._changes, self._mask = source, course, changes, mask
-        self._on_served = on_served
+        self._on_served, self._questions = on_served, Questions(mask)
         self._served: list[Served] = []
         self._plays: Counter[Position] = Counter()
         self._upgrades = 0
@@ -74,12 +86,12 @@ class WithQuirks:
             self._on_served(Served(request))
             reply = self._source.answer(request)
             return replace(reply, exchange=reply.exchange.answering(sent)) if isinstance(reply, Answer) else reply
-        question = question_of(request, self._mask)
+        question = self._questions.of(request)
         served = self._again(request, question) or self._first_time(request, question)
         self._served.append(served)
         self._on_served(served)
         if served.untouched is None:
-            return replace(_NO_ANSWER, nearest=self._last_answered())
+            return replace(_NO_ANSWER, answered_at=self._last_answered_at())
         exchange = served.untouched.exchange
         response = served.altered.response if served.altered else exchange.response
         if self._changes.fresh_ids:
@@ -105,8 +117,8 @@ class WithQuirks:
         self._on_served(Served(request, b"", wanted[0], Answer(Exchange(request, Response(101))), altered))
         return Answer(Exchange(request, altered.response), quirks=(uses[0].quirk.name,))
 
-    def _last_answered(self) -> Exchange | None:
-        return next((each.untouched.exchange for each in reversed(self._served) if each.untouched), None)
+    def _last_answered_at(self) -> str:
+        return next((each.untouched.exchange.answered_at for each in reversed(self._served) if each.untouched), "")
 
     def _first_time(self, request: Request, question: bytes) -> Served:
         reply = self._source.answer(request)
@@ -143,7 +155,7 @@ class WithQuirks:
         """What to serve if this request asks again for an answer that it has had."""
         asked = [each for each in self._served if each.question == question and each.untouched]
         last_of = {each.number: each for each in self._served}
-        failed = [each for each in last_of.values() if each.fault and each.fault.quirk.effect is Effect.failure]
+        failed = [each for each in last_of.values() if each.altered and each.has_failed]
         # A test may ask the same thing twice on purpose.
         is_expected = sum(each.again is None for each in asked) < self._course.questions[question]
         if earlier := next((each for each in failed if each.question == question), None):

@@ -15,6 +15,7 @@ from respkit.fuzz.trial import Ending, Trial, Wait
 from respkit.fuzz.twins import Twin
 from respkit.fuzz.verdicts import Evidence, Observe, Policy, Undecided, Wrong, judge
 from respkit.fuzz.watching.codebase import Codebase
+from respkit.fuzz.watching.escapes import Escapes
 from respkit.fuzz.watching.tools import ToolWatch
 from respkit.quirks.plan import Plan
 from respkit.session import Session
@@ -37,6 +38,8 @@ class Bench:
         self._deadline = deadline or 600.0
         self._fresh_ids = True
         self._known_hangs: set[Wait] = set()
+        self._needs_observing: dict[Plan, bool] = {}
+        """For each such plan, whether an exception may be hidden behind a status 500."""
         self._tools = ToolWatch(codebase, course.tool_calls, course.outputs)
         self._of_thread = threading.local()
         self._functions: dict[CodeType, str] = {}
@@ -73,36 +76,50 @@ class Bench:
     def passes_untouched(self) -> bool:
         return self._is_sound(self._run(()))
 
-    def rig(self, plan: Plan, twin: tuple[int, Twin] | None = None, *, observes: bool = False) -> Rig:
-        return Rig(self.course, self._codebase, Changes(plan, twin, self._fresh_ids), self._deadline, observes)
+    def rig(self, plan: Plan, twin: tuple[int, Twin] | None = None) -> Rig:
+        return Rig(self.course, self._codebase, Changes(plan, twin, self._fresh_ids), self._deadline)
 
     def verdict(self, plan: Plan, *, confirming: bool = False) -> Wrong | Undecided | None:
+        if confirming and plan in self._needs_observing:
+            return self._observed_verdict(plan)
         trial = self._run_patiently(plan) if confirming else self._run_briefly(plan)
         verdict = judge(Evidence(trial, self._baselines[0], self._baselines[1], self._policy))
-        if not isinstance(verdict, Observe):
-            if confirming and isinstance(verdict, Wrong) and trial.wait and trial.outcome.ending is Ending.stopped:
-                self._known_hangs.add(_without_lines(trial.wait))
-            return verdict
-        evidence = Evidence(self._run(plan, observes=True), *self._observed_baselines, self._policy)
-        rig = self._of_thread.last_rig
-        if failed := evidence.trial.unrecovered:
-            partial, empty = (self._run(plan, (failed.number, twin), observes=True) for twin in Twin)
-            evidence = replace(evidence, partial_twin=partial, empty_twin=empty)
+        if isinstance(verdict, Observe):
+            self._needs_observing[plan] = trial.outcome.saw_500
+            return self._observed_verdict(plan)
+        if confirming and isinstance(verdict, Wrong) and trial.wait and trial.outcome.ending is Ending.stopped:
+            self._known_hangs.add(_without_lines(trial.wait))
+        return verdict
+
+    def _observed_verdict(self, plan: Plan) -> Wrong | Undecided | None:
+        baselines = self._observed_baselines
+        evidence = Evidence(self._run_observed(plan), *baselines, self._policy)
+        rig, verdict = self._of_thread.last_rig, judge(evidence)
+        if isinstance(verdict, Observe) and (failed := evidence.trial.unrecovered):
+            assert failed.alteration
+            partial = empty = self._run_observed(plan, (failed.number, Twin.empty))
+            if failed.alteration.has_output:
+                partial = self._run_observed(plan, (failed.number, Twin.partial))
+            verdict = judge(replace(evidence, partial_twin=partial, empty_twin=empty))
         self._of_thread.last_rig = rig
-        verdict = judge(evidence)
         return None if isinstance(verdict, Observe) else verdict
 
     @cached_property
     def _observed_baselines(self) -> tuple[Trial, Trial]:
-        return self._run((), observes=True), self._run((), observes=True)
+        return self._run_observed(()), self._run_observed(())
 
     def _is_sound(self, untouched: Trial) -> bool:
         return untouched.passed and not untouched.unanswered and len(untouched.calls) == self.course.plays.total()
 
-    def _run(self, plan: Plan, twin: tuple[int, Twin] | None = None, *, observes: bool = False) -> Trial:
-        rig = self.rig(plan, twin, observes=observes)
-        if observes:
-            rig.deadline *= 4
+    def _run(self, plan: Plan) -> Trial:
+        return self._execute(self.rig(plan))
+
+    def _run_observed(self, plan: Plan, twin: tuple[int, Twin] | None = None) -> Trial:
+        rig = self.rig(plan, twin)
+        rig.observes = True
+        rig.deadline *= 4
+        if self._needs_observing.get(plan):
+            rig.escapes = Escapes(self._codebase)
         return self._execute(rig)
 
     def _run_patiently(self, plan: Plan) -> Trial:

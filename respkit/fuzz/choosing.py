@@ -5,13 +5,13 @@ It goes by the tests' names alone, so neither their order nor the number of work
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeVar
 
 from respkit.fuzz.search import Result
-from respkit.fuzz.survey import Survey
+from respkit.fuzz.survey import Candidate, Extent, Survey
 from respkit.quirks.plan import quirk_name
 
 Key = TypeVar("Key", bound=tuple[str, str] | str)
@@ -34,26 +34,43 @@ class Suite:
     def __post_init__(self) -> None:
         if sum(len(each.candidates) for each in self.surveys.values()) <= _SMALL_SUITE:
             self.surveys = {test: survey.as_a_whole() for test, survey in self.surveys.items()}
+            return
+        # A switch that is set alike wherever it is seen tells no two tests apart.
+        settings = Counter(name for name, _ in {each for survey in self.surveys.values() for each in survey.switches})
+        telling = {name for name, count in settings.items() if count > 1}
+        self.surveys = {test: survey.with_switches(telling) for test, survey in self.surveys.items()}
 
     def next_cases(self) -> dict[str, list[str]]:
         """Empty when all is covered."""
         groups: dict[tuple[str, str], dict[tuple[str, str], frozenset[int]]] = defaultdict(dict)
-        chosen = set()
+        chosen, mishandled = set(), self._mishandled()
         for test, survey in self.surveys.items():
             for each in survey.candidates:
                 key = test, each.case
-                groups[survey.policy, each.label][key] = survey.reach_of(each)
+                groups[survey.policy, each.label][key] = survey.reach_of(each.number, self._extent(each, mishandled))
                 if self.is_exhaustive or quirk_name(each.case) in survey.always:
                     chosen.add(key)
         for reaches in groups.values():
             untried = {key: reach for key, reach in reaches.items() if self._is_open(key)}
-            chosen.update(_covering(untried, self._covered(reaches)))
+            chosen.update(_covering(untried, self._covered(reaches), lambda key: self._size(key[0])))
         cases = defaultdict(list)
         for test, survey in sorted(self.surveys.items()):
             for each in survey.candidates:
                 if (test, each.case) in chosen and self._is_open((test, each.case)):
                     cases[test].append(each.case)
         return cases
+
+    def _mishandled(self) -> set[str]:
+        """One form of each quirk that has shown a bug."""
+        labels = {case.partition(":")[2] for (_, case), result in self.results.items() if result is Result.wrong}
+        return set({label.partition("@")[0]: label for label in sorted(labels, reverse=True)}.values())
+
+    def _extent(self, candidate: Candidate, mishandled: Container[str]) -> Extent:
+        if not self.results:
+            # The first round finds most bugs in few tests, so that the others need not confirm them.
+            return min(candidate.extent, Extent.reading)
+        # What its reader gets wrong is passed on, and may break more.
+        return Extent.all if candidate.label in mishandled else candidate.extent
 
     def also_hit(self, bugs: Iterable[Mapping[str, str]]) -> dict[str, list[str]]:
         """A bug's case, in a few more of the tests that were left out. Each bug is its cases by test."""
@@ -70,7 +87,8 @@ class Suite:
         for other, theirs in sorted(self.surveys.items()):
             if found and other not in hit and theirs.policy == survey.policy:
                 same = (each for each in theirs.candidates if each.label == found.label)
-                covered = (each for each in same if theirs.reach_of(each) <= survey.reach_of(found))
+                reach = survey.reach_of(found.number, Extent.all)
+                covered = (each for each in same if theirs.reach_of(each.number, Extent.all) <= reach)
                 yield from islice(((other, each.case) for each in covered if self._is_open((other, each.case))), 1)
 
     def for_combining(self) -> list[str]:
@@ -80,7 +98,7 @@ class Suite:
         by_policy: dict[str, dict[str, frozenset[int]]] = defaultdict(dict)
         for test, survey in fit.items():
             by_policy[survey.policy][test] = survey.for_combining
-        return sorted(test for reaches in by_policy.values() for test in _covering(reaches, set()))
+        return sorted(test for reaches in by_policy.values() for test in _covering(reaches, set(), self._size))
 
     def troubled(self, test: str) -> set[str]:
         """The quirks that fail alone, in this test or in one that has stood for it."""
@@ -92,6 +110,9 @@ class Suite:
             if is_alike and result is not Result.right and self.results.get((test, case)) is not Result.right:
                 names.add(quirk_name(case))
         return names
+
+    def _size(self, test: str) -> int:
+        return self.surveys[test].size
 
     def _is_open(self, key: tuple[str, str]) -> bool:
         return key not in self.results and key[0] not in self.broken
@@ -106,15 +127,15 @@ class Suite:
         return {element for element, count in tries.items() if count >= _MOST_TRIES}
 
 
-def _covering(reaches: Mapping[Key, frozenset[int]], covered: set[int]) -> Iterable[Key]:
-    """Few of them that reach all that is not covered: each time, the one that adds most."""
-    waiting = [(-len(reach), key) for key, reach in reaches.items()]
+def _covering(reaches: Mapping[Key, frozenset[int]], covered: set[int], size: Callable[[Key], int]) -> Iterable[Key]:
+    """Few of them that reach all that is not covered: each time, the smallest of those that add most."""
+    waiting = [(-len(reach), size(key), key) for key, reach in reaches.items()]
     heapq.heapify(waiting)
     while waiting:
-        last_gain, key = heapq.heappop(waiting)
+        last_gain, _, key = heapq.heappop(waiting)
         gain = len(reaches[key] - covered)
         if gain == -last_gain > 0:
             covered |= reaches[key]
             yield key
         elif gain:
-            heapq.heappush(waiting, (-gain, key))
+            heapq.heappush(waiting, (-gain, size(key), key))

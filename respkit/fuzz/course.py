@@ -4,31 +4,18 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from respkit.fuzz.questions import Questions
 from respkit.fuzz.trial import ToolCall
-from respkit.fuzz.verdicts.requests import outline
 from respkit.fuzz.watching.tools import values_in
 from respkit.protocol.grammar import RESULTS, call_key, input_items, kind_of, open_calls
-from respkit.protocol.values import Json, as_dict, as_str, canonical, try_loads
+from respkit.protocol.values import Json, as_dict, as_str, try_loads
 from respkit.quirks import Over, Quirk
 from respkit.quirks.altering import Original, can_alter
 from respkit.quirks.plan import Use
 from respkit.review.mask import Mask
 from respkit.session import Step
 from respkit.sources import Position
-from respkit.traffic import Request
 from respkit.wire import Abilities
-
-_QUESTION = ("instructions", "tools", "text")
-
-
-def question_of(request: Request, mask: Mask) -> bytes:
-    """The same for a request and its retry, also if that is for another model, or has the whole history for a chain."""
-    body = mask.apply(request.fields)
-    if not request.creates:
-        return canonical([request.method, request.route, body])
-    unknown_parent = body.get("previous_response_id") if request.inherited is None else None
-    history = mask.apply({"input": request.inherited or []}).get("input", []) + input_items(body)
-    return canonical([request.warms_up, unknown_parent, outline(history), *map(body.get, _QUESTION)])
 
 
 def tool_call(item: Json) -> ToolCall:
@@ -77,7 +64,7 @@ class Course:
         calls = [tool_call(item) for each in originals.values() for item in open_calls(each.exchange.turn.items)]
         results = (item for request in requests for item in input_items(request.json) if kind_of(item) in RESULTS)
         outputs = {call_key(item): item.get("output") for item in results}
-        questions = Counter(question_of(request, mask) for request in requests)
+        questions = Counter(map(Questions(mask).of, requests))
         return cls(numbers, plays, questions, originals, abilities, calls, outputs)
 
     def uses(self, quirks: Sequence[Quirk]) -> list[Use]:

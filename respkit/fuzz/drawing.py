@@ -12,6 +12,8 @@ from respkit.quirks.plan import Plan, Use, compatible
 
 # In a larger pack, one quirk too often hides another.
 _PACK = 7
+_FORMS = 256
+_COIN = st.booleans()
 
 
 class Enough(BaseException):
@@ -44,18 +46,37 @@ def plans(uses: Sequence[Use], least: int = 0) -> st.SearchStrategy[Plan]:
     return st.lists(_in_any_form(uses), min_size=least, max_size=5).map(compatible)
 
 
-def _in_any_form(uses: Sequence[Use]) -> st.SearchStrategy[Use]:
-    def varied(use: Use, form: int) -> Use:
-        return use._replace(form=form) if len(use.quirk.forms) > 1 else use
+def _below(limit: int) -> st.SearchStrategy[int]:
+    """Hypothesis mixes the constants of whichever modules are loaded into its integers, but not into its booleans."""
 
-    return st.builds(varied, st.sampled_from(uses), st.integers(0, 9999))
+    @st.composite
+    def number(draw: st.DrawFn) -> int:
+        low, high = 0, limit
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if draw(_COIN) else (low, middle)
+        return low
+
+    return number()
+
+
+def _in_any_form(uses: Sequence[Use]) -> st.SearchStrategy[Use]:
+    positions, forms = _below(len(uses)), _below(_FORMS)
+
+    @st.composite
+    def use(draw: st.DrawFn) -> Use:
+        drawn = uses[draw(positions)]
+        return drawn._replace(form=draw(forms)) if len(drawn.quirk.forms) > 1 else drawn
+
+    return use()
 
 
 def find(uses: Sequence[Use], shows_a_bug: Callable[[Plan], bool], seed: int, most: int) -> Plan:
     """A shrunk plan, or the empty one. A third of the plans are one quirk in another form: an order, or a cut."""
-    strategy = plans(uses, 2) | plans(uses, 3)
+    kinds = [plans(uses, 2), plans(uses, 3)]
     if with_forms := [use for use in uses if len(use.quirk.forms) > 1]:
-        strategy = st.tuples(_in_any_form(with_forms)) | strategy
+        kinds.insert(0, st.tuples(_in_any_form(with_forms)))
+    strategy = _below(len(kinds)).flatmap(kinds.__getitem__)
     # Each setting is given, so that none comes from the user's profile or from `CI`.
     settings = hypothesis.settings(
         # Hypothesis draws some plans twice.

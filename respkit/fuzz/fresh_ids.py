@@ -5,10 +5,13 @@ from bisect import bisect_left
 from dataclasses import replace
 from itertools import count
 
-from respkit.protocol.values import dumps, loads
+import msgspec
+
+from respkit.protocol.values import dumps
 from respkit.traffic import Request, Response
 
 _SUFFIX = re.compile(r"zq[0-9a-f]{5}q")
+_SUFFIX_IN_BODY = re.compile(_SUFFIX.pattern.encode())
 # With the suffix, a longer id would pass the API's limit of 64.
 _ID = re.compile(rb'id": ?"(?:resp|msg|rs|fc|ctc|call)_[\w-]{1,50}(?=")')
 _answers = count(1)
@@ -19,11 +22,11 @@ def as_recorded(text: str) -> str:
 
 
 def with_recorded_ids(request: Request) -> Request:
-    body = dumps(request.json).decode()
-    if not _SUFFIX.search(body) and not _SUFFIX.search(request.url):
+    body, found = _SUFFIX_IN_BODY.subn(b"", dumps([request.json, request.inherited]))
+    if not found and not _SUFFIX.search(request.url):
         return request
-    inherited = loads(as_recorded(dumps(request.inherited).decode()).encode())
-    return replace(request, url=as_recorded(request.url), json=loads(as_recorded(body).encode()), inherited=inherited)
+    json, inherited = msgspec.json.decode(body)
+    return replace(request, url=as_recorded(request.url), json=json, inherited=inherited)
 
 
 def with_fresh_ids(response: Response, request: Request) -> Response:

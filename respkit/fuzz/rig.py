@@ -54,11 +54,11 @@ class Rig:
     observes: bool = False
     session: Session | None = None
     _sent: list[_Sent] = field(default_factory=list)
-    _sleeps: Sleeps = field(default_factory=Sleeps)
 
     def __post_init__(self) -> None:
         self.waits = Waits(self.codebase)
-        self.escapes = Escapes(self.codebase) if self.observes else None
+        self.escapes: Escapes | None = None
+        self._sleeps = Sleeps(self.codebase)
 
     def adapt(self, settings: Settings) -> Settings:
         def with_quirks(source: Source) -> WithQuirks:
@@ -85,8 +85,7 @@ class Rig:
         self._sent.append(_Sent(served, sent_from, built_by_test))
         if self.escapes:
             self.escapes.follow(stack)
-        if served.fault:
-            self._sleeps.hurry(stack)
+        self._sleeps.note_answer(stack, is_fault=bool(served.fault), is_pending=served.is_pending)
         if served.altered and not served.untouched:
             self.waits.note(Wait("kept polling a response that had ended", frames=sent_from[-1:]))
 
@@ -147,7 +146,8 @@ class Rig:
         shows_as = (_strings(altered.response) ^ _strings(untouched.response)) - set(_said(untouched))
         if altered.response.status > 299:
             shows_as.add(str(altered.response.status))
-        return replace(alteration, said=_said(altered), shows_as=frozenset(shows_as))
+        has_output = altered.has_turn and bool(altered.turn.items)
+        return replace(alteration, said=_said(altered), shows_as=frozenset(shows_as), has_output=has_output)
 
 
 def _untouched(served: Served) -> Exchange:

@@ -19,6 +19,7 @@ from respkit.fuzz.bench import Bench
 from respkit.fuzz.results import Bug, FuzzResult, OpenQuestion, Sighting
 from respkit.fuzz.timeline import streams_of
 from respkit.fuzz.verdicts import Undecided, Wrong
+from respkit.fuzz.verdicts.conduct import HANGS
 from respkit.quirks import Effect, Quirk
 from respkit.quirks.plan import Plan, Use, write_plan
 
@@ -91,6 +92,8 @@ class Search:
     on_bug: Callable[[Bug], None] = lambda bug: None
     on_example: Callable[[FuzzResult], None] = lambda result: None
     keeps_streams: bool = False
+    confirmed: Collection[tuple[str, str]] = ()
+    """The titles and causes of bugs that have come twice in another test."""
     result: FuzzResult = field(default_factory=FuzzResult)
     _verdicts: dict[Plan, Wrong | Undecided | None] = field(default_factory=dict)
     _ahead: dict[Plan, Future[Wrong | Undecided | None]] = field(default_factory=dict)
@@ -251,13 +254,7 @@ class Search:
         if bug := next((each for each in self.result.bugs if each.key == (wrong.title, wrong.cause, known)), None):
             bug.quirks.setdefault(plan[-1].quirk.name, Sighting(case, self._scrubbed(wrong.did)))
             return True
-        if not self.bench.passes_untouched():
-            self.result.left_state = True
-            self._leave_open(plan, _LEFT_STATE)
-            raise drawing.Enough
-        again = self.bench.verdict(plan, confirming=True)
-        if not isinstance(again, Wrong):
-            self._leave_open(plan, again or _FLAKY)
+        if not self._is_certain(plan, wrong):
             return False
         bug = Bug.of(plan, replace(wrong, did=self._scrubbed(wrong.did)), self.command(case), known)
         bug.frames = list(map(self._scrubbed, bug.frames))
@@ -269,6 +266,19 @@ class Search:
         self.result.bugs.append(bug)
         self.on_bug(bug)
         return True
+
+    def _is_certain(self, plan: Plan, wrong: Wrong) -> bool:
+        # A test that is only slow may meet its deadline at the line where another hangs.
+        if (wrong.title, wrong.cause) in self.confirmed and wrong.title != HANGS:
+            return True
+        if not self.bench.passes_untouched():
+            self.result.left_state = True
+            self._leave_open(plan, _LEFT_STATE)
+            raise drawing.Enough
+        again = self.bench.verdict(plan, confirming=True)
+        if not isinstance(again, Wrong):
+            self._leave_open(plan, again or _FLAKY)
+        return isinstance(again, Wrong)
 
     def _scrubbed(self, text: str) -> str:
         return self.bench.last_session.scrubber().report(text)

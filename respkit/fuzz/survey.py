@@ -1,33 +1,49 @@
 """What a test could be tried on, and what trying it there would cover. It is plain data, for any worker to read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from zlib import crc32
 
 from respkit.fuzz.course import Course
-from respkit.fuzz.watching.footprint import DATA, NOTHING, Footprint, Passage
+from respkit.fuzz.watching.footprint import DATA, NOTHING, Footprint, Passage, name_of
 from respkit.protocol.grammar import kind_of
 from respkit.protocol.values import as_dict, canonical
-from respkit.quirks import Effect, Quirk, Stage
+from respkit.quirks import QUIRKS, Effect, Quirk, Stage
 from respkit.quirks.altering import Original
 from respkit.quirks.plan import Use
+
+# Of the quirks that look alike once an answer has been read, these stand for the others.
+_LEADING = ("null_usage", "response_failed", "ends_early", "lasting_outage", "unknown_item", "tiny_deltas")
+_LEAVES_ITEMS_ALONE = (Stage.ending, Stage.frames, Stage.wire)
+_FOLLOWING = ("content_filter", "summary_parts")
+
+
+class Extent(IntEnum):
+    """How much of a client can tell a quirk from the others. Each holds the one before."""
+
+    sending = 0
+    streaming = 1
+    """With what reads the events, or the response as a whole."""
+    reading = 2
+    """With what reads its items."""
+    all = 3
 
 
 @dataclass(frozen=True)
 class Reach:
     """Of one response. Each number stands for a function, a call, a switch or a kind of item."""
 
-    near: frozenset[int]
-    """What sends the request, and so meets any failure to get an answer."""
-    far: frozenset[int]
-    """That, and what is in the answer and what is done with it."""
+    kind: str
+    """Two responses stand for each other only if they are of one kind."""
+    by_extent: tuple[frozenset[int], ...]
 
 
 @dataclass(frozen=True)
 class Candidate:
     number: int
     label: str
-    goes_far: bool
+    extent: Extent
 
     @property
     def case(self) -> str:
@@ -38,7 +54,10 @@ class Candidate:
 class Survey:
     candidates: list[Candidate] = field(default_factory=list)
     reaches: dict[int, Reach] = field(default_factory=dict)
+    switches: list[tuple[str, str]] = field(default_factory=list)
     for_combining: frozenset[int] = frozenset()
+    size: int = 0
+    """Of its answers. A run's time would do better, but differs from one process to the next."""
     body: int = 0
     """The same for two tests that differ only in their constants."""
     policy: str = ""
@@ -49,68 +68,90 @@ class Survey:
 
     def as_a_whole(self) -> "Survey":
         """One that only a test with just the same code can stand for."""
+        reaches, wholes = {}, set()
+        for number, reach in self.reaches.items():
+            wholes.add(whole := hash((self.body, *sorted(reach.by_extent[Extent.all]))))
+            reaches[number] = Reach(reach.kind, (frozenset({whole}),) * len(Extent))
+        return replace(self, reaches=reaches, for_combining=frozenset(wholes))
+
+    def with_switches(self, names: Container[str]) -> "Survey":
+        """One in which each quirk is to meet these switches."""
+        switches = [name + word for name, word in self.switches if name in names]
         reaches = {}
         for number, reach in self.reaches.items():
-            whole = frozenset({hash((self.body, *sorted(reach.far)))})
-            reaches[number] = Reach(whole, whole)
-        return replace(self, reaches=reaches, for_combining=frozenset().union(*(each.far for each in reaches.values())))
+            more = _numbered(reach.kind, switches)
+            reaches[number] = Reach(reach.kind, tuple(each | more for each in reach.by_extent))
+        return replace(self, reaches=reaches)
 
-    def reach_of(self, candidate: Candidate) -> frozenset[int]:
-        reach = self.reaches[candidate.number]
-        return reach.far if candidate.goes_far else reach.near
+    def reach_of(self, number: int, extent: Extent) -> frozenset[int]:
+        return self.reaches[number].by_extent[extent]
 
 
 def survey_of(course: Course, footprint: Footprint, quirks: Sequence[Quirk]) -> Survey:
-    survey = Survey()
     switches, inputs = _sorted_out(footprint, course)
+    survey = Survey(switches=switches, size=sum(len(each.exchange.response.body) for each in course.originals.values()))
     passages = {course.numbers[position]: passage for position, passage in footprint.passages.items()}
     for use in course.uses(quirks):
         original, passage = course.originals[use.number], passages[use.number]
-        if use.number not in survey.reaches:
-            sender = " ".join([passage.callers, *sorted(footprint.waits_by)])
-            # After the first turn there is something to lose, or to do twice.
-            is_first = use.number == min(course.originals)
-            near = _numbered(original, [sender, *(f"{switch} {is_first}" for switch in switches)])
-            contents = _contents(original, is_last=use.number == max(course.originals))
-            far = near | _numbered(original, [*passage.afterwards, *contents, *inputs])
-            survey.reaches[use.number] = Reach(near, far)
-            survey.for_combining |= _numbered(original, [sender])
-        survey.candidates.append(Candidate(use.number, use.label, _goes_far(use, original, passage)))
+        survey.candidates.append(Candidate(use.number, use.label, _extent(use, original, passage)))
+    for number in {each.number for each in survey.candidates}:
+        original, passage = course.originals[number], passages[number]
+        # After the first turn there is something to lose, or to do twice. Before the last, something to send back.
+        turn = f"first {number == min(course.originals)}", f"last {number == max(course.originals)}"
+        sender = " ".join([passage.callers, *sorted(footprint.waits_by)])
+        sending = [sender, turn[0]]
+        streaming = [*sending, turn[1], *map(name_of, passage.readers_of_whole)]
+        reading = [*streaming, *map(name_of, passage.readers)]
+        everything = [*reading, sender + turn[0], *map(name_of, passage.afterwards), *inputs]
+        everything += [name + word + turn[0] for name, word in switches]
+        everything += [each + turn[1] for each in _contents(original)]
+        kind = f"{original.stream} {original.exchange.request.on_socket} "
+        by_extent = (_numbered(kind, names) for names in (sending, streaming, reading, everything))
+        survey.reaches[number] = Reach(kind, tuple(by_extent))
+        meeting = map(name_of, passage.readers_of_whole) if passage.shows_its_readers else [sender]
+        survey.for_combining |= _numbered(kind, meeting)
     return survey
 
 
-def _sorted_out(footprint: Footprint, course: Course) -> tuple[list[str], list[str]]:
+def _sorted_out(footprint: Footprint, course: Course) -> tuple[list[tuple[str, str]], list[str]]:
     """What the test passes that names a branch, and what is only there or not."""
     exchanges = (original.exchange for original in course.originals.values())
-    traffic = b"".join(canonical(each.request.json) + each.turn.id.encode() for each in exchanges)
+    traffic = b"".join(canonical(each.request.json) + canonical([each.turn.id, each.turn.text]) for each in exchanges)
     switches, inputs = [], []
-    for name, word in footprint.switches:
+    for name, word in sorted(footprint.switches):
         # A word that is in the traffic is only passed on.
         if word in (DATA, NOTHING) or word.encode(errors="replace") in traffic:
             inputs.append(name + (NOTHING if word == NOTHING else DATA))
         else:
-            switches.append(name + word)
+            switches.append((name, word))
     return switches, inputs
 
 
-def _numbered(original: Original, names: Iterable[str]) -> frozenset[int]:
-    kind = f"{original.stream} {original.exchange.request.on_socket} "
+def _numbered(kind: str, names: Iterable[str]) -> frozenset[int]:
     return frozenset(crc32((kind + name).encode(errors="replace")) for name in names)
 
 
-def _contents(original: Original, *, is_last: bool) -> list[str]:
+def _contents(original: Original) -> list[str]:
     exchange = original.exchange
     text_format = as_dict(as_dict(exchange.request.fields.get("text")).get("format")).get("type")
-    return [f"format {text_format}", *(f"{kind_of(item)} {is_last}" for item in exchange.turn.items)]
+    return [f"format {text_format}", *map(kind_of, exchange.turn.items)]
 
 
-def _goes_far(use: Use, original: Original, passage: Passage) -> bool:
-    """The SDK reads the status, and a body that is not streamed, before it returns.
+def _extent(use: Use, original: Original, passage: Passage) -> Extent:
+    if not passage.is_read_by_sdk or _leads(use):
+        return Extent.all
+    if use.quirk.stage is Stage.wire:
+        # The SDK reads the status, and a body that is not streamed, before it returns.
+        if not original.stream or (use.quirk.effect is Effect.failure and not original.alter([use]).response.ok):
+            return Extent.sending
+    if not passage.shows_its_readers:
+        return Extent.all
+    return Extent.streaming if use.quirk.stage in _LEAVES_ITEMS_ALONE else Extent.reading
 
-    One outage still goes far, since the code after it may mishandle what its caller makes of that.
-    """
-    if use.quirk.stage is not Stage.wire or not passage.is_read_by_sdk or use.quirk.name == "lasting_outage":
+
+def _leads(use: Use) -> bool:
+    quirk = use.quirk
+    if quirk not in QUIRKS:
         return True
-    if not original.stream:
-        return False
-    return use.quirk.effect is not Effect.failure or original.alter([use]).response.ok
+    changes_answer = quirk.effect in (Effect.answer, Effect.cut) and quirk.name not in _FOLLOWING
+    return use.form == quirk.forms[0] and (changes_answer or quirk.name in _LEADING)

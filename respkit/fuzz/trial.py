@@ -65,6 +65,7 @@ class Alteration:
     """The texts that got through."""
     shows_as: frozenset[str] = frozenset()
     """The strings that are on only one of the two wires."""
+    has_output: bool = False
 
 
 class Again(Enum):

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -59,19 +60,23 @@ class Adopted(Mode):
     def checked(self) -> list[Played]:
         return [each for each in self.played if each.request.route]
 
+    @cached_property
+    def as_played(self) -> Cassette:
+        """Once the run is over."""
+        return Cassette([Exchange(each.request, each.recorded.response) for each in self.checked])
+
 
 class StandIn(Lenient):
     """For the fuzzer. It plays the Responses calls of an adopted run again, and leaves all else to the recorder."""
 
     def __init__(self, run: Adopted, settings: Settings) -> None:
         played = run.checked
-        exchanges = [Exchange(each.request, each.recorded.response) for each in played]
         self._opened: dict[str, Any] = {}
         handles = frozenset({Reach.responses})
         super().__init__(
             settings,
             Path(played[0].path),
-            Cassette(exchanges),
+            run.as_played,
             handles,
             lambda source: _Counted(source, played, self._opened),
         )

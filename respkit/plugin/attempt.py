@@ -22,8 +22,8 @@ class Purpose:
     is_judged = True
     has_passed = False
     """In an earlier run of this process or another, which is the one that counts."""
-    stands_in_for: Adopted | None = None
-    """The run of an adopted test whose answers respkit is to play."""
+    first_run: Mode | None = None
+    """An earlier run, whose answers are to be played again."""
     if_adopted = ""
     """A note for the summary."""
 

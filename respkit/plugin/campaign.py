@@ -14,6 +14,7 @@ from respkit.fuzz.choosing import Suite
 from respkit.fuzz.results import FuzzResult
 from respkit.fuzz.search import Options, Result, Search, Task, combining_tasks
 from respkit.fuzz.survey import Survey
+from respkit.fuzz.watching import heap
 from respkit.plugin.attempt import our_fault
 from respkit.plugin.board import Board
 from respkit.plugin.subject import BadSetting, Subject, Unfit
@@ -60,6 +61,10 @@ class Campaign:
 
     def run(self) -> None:
         self._survey()
+        with heap.set_aside():
+            self._search()
+
+    def _search(self) -> None:
         suite = Suite({test: each.survey for test, each in self.findings.items() if each.survey}, self.is_exhaustive)
         rounds = count(1)
         while (cases := suite.next_cases()) and not self._has_failed_enough():
@@ -91,6 +96,9 @@ class Campaign:
             if findings.is_unfit:
                 suite.broken.add(test)
 
+    def _found(self) -> set[tuple[str, str]]:
+        return {(bug.title, bug.cause) for each in self.findings.values() for bug in each.fuzz.bugs}
+
     def _cases_by_bug(self) -> list[dict[str, str]]:
         cases: dict[object, dict[str, str]] = {}
         for test, findings in sorted(self.findings.items()):
@@ -102,7 +110,7 @@ class Campaign:
         findings.results[case] = search.try_alone(*self.options.catalogue.plan(case))
 
     def _combine(self, suite: Suite) -> None:
-        found_alone = {(bug.title, bug.cause) for each in self.findings.values() for bug in each.fuzz.bugs}
+        found_alone = self._found()
         sound: dict[str, list[Use]] = {}
         for test in suite.for_combining() if self.options.examples else ():
             uses = [use for each in suite.surveys[test].candidates for use in self.options.catalogue.plan(each.case)]
@@ -123,10 +131,11 @@ class Campaign:
         cost: Callable[[Piece], int],
     ) -> None:
         """Each worker leads in the tests that no other has begun, and then helps where much is left."""
+        confirmed = self._found()
 
         def take_pieces(test: str, visit: str, subject: Subject, findings: Findings) -> None:
             with subject.searching() as search, search.searching():
-                search.result = findings.fuzz
+                search.result, search.confirmed = findings.fuzz, confirmed
                 self.on_search(search)
                 for number, piece in enumerate(work[test]):
                     if self.board.claim(round_number, test, number, note=visit):

@@ -168,7 +168,7 @@ class Fuzzer:
         if findings.is_unfit or findings.fuzz.skipped:
             return purpose
         finding = next(map(terminal.bug_entry, findings.fuzz.new_bugs), None)
-        return Case(search.bench.rig(subject.options.case), finding, subject.executor.adopted)
+        return Case(search.bench.rig(subject.options.case), finding, subject.executor.first_run)
 
     def _conclusion(self, item: pytest.Item, findings: Findings, result: TestResult) -> Purpose:
         fuzz = findings.fuzz

@@ -12,7 +12,7 @@ from respkit import catalogue
 from respkit.adapters import Interception, intercepting, patches
 from respkit.adapters.recorders import looking_on
 from respkit.cassette import CassetteError
-from respkit.modes import Adopted, Broken, Drift, Files, Live, Mode, Settings, StandIn, open_mode
+from respkit.modes import Adopted, Broken, Drift, Files, Live, Mode, Replay, Settings, StandIn, open_mode
 from respkit.modes.choosing import load
 from respkit.modes.renamed import Orphan
 from respkit.plugin.adopt import keeps_its_recorder
@@ -44,14 +44,16 @@ class Opener:
         claims: ExitStack,
         adapt: Callable[[Settings], Settings] = lambda settings: settings,
         files: Files | None = None,
-        stands_in_for: Adopted | None = None,
+        first_run: Mode | None = None,
     ) -> Mode:
         try:
             marks = Marks.of(item)
             files = files or marks.files(item)
             settings = adapt(marks.settings(item, files, self.shared.budget))
-            if stands_in_for:
-                return StandIn(stands_in_for, settings)
+            if isinstance(first_run, Adopted):
+                return StandIn(first_run, settings)
+            if type(first_run) is Replay and first_run.recorded.exchanges:
+                return Replay(files, settings, first_run.recorded)
             if keeps_its_recorder(item):
                 return Adopted(files, settings)
             if is_live(item):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,7 @@ class Runner:
     def prepare(self, item: pytest.Item, purpose: Purpose, result: TestResult | None = None) -> Attempt:
         """Says what the test's next run is for."""
         self._attempts[item] = attempt = Attempt(result or TestResult(item.nodeid), purpose)
-        attempt.result.file, attempt.result.line = relative_path(item.path, Path.cwd()), (item.location[1] or 0) + 1
+        attempt.result.file, attempt.result.line = _shown(item.path, os.getcwd()), (item.location[1] or 0) + 1
         return self._attempts[item]
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -65,7 +65,7 @@ class Runner:
         attempt = self._attempts.get(item) or self.prepare(item, Purpose())
         purpose = attempt.purpose
         with failing_plainly():
-            mode = self.opener.open(item, attempt.claims, purpose.adapt, stands_in_for=purpose.stands_in_for)
+            mode = self.opener.open(item, attempt.claims, purpose.adapt, first_run=purpose.first_run)
             self._enter(attempt, mode)
         with purpose.during("setup"):
             return (yield)
@@ -217,6 +217,11 @@ class Runner:
                 attempt.patches.close()
                 self._finish(item, attempt, keep=False)
             self._summary.run.tests += self._take_results(attempt)
+
+
+@cache
+def _shown(module: Path, folder: str) -> str:
+    return relative_path(module, Path(folder))
 
 
 def _judge(mode: Mode, error: BaseException | None, generated: bool) -> None:

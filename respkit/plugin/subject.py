@@ -55,7 +55,6 @@ class Subject:
             raise BadSetting(error) from None
         self.executor = TestExecutor(item, runner, Watchdog())
         self._codebase = Codebase(item.config.rootpath, getattr(inspect.unwrap(item.function), "__code__", None))
-        self._first: Mode | None = None
         self._bench: Bench | None = None
         self._course: Course | None = None
 
@@ -80,7 +79,11 @@ class Subject:
     def searching(self) -> Iterator[Search]:
         """Raises Unfit."""
         self._bench = self._bench or self._make_bench()
-        flags = ["--respkit-adopt"] if self.executor.adopted and is_adopting(self.item.config) else []
+        flags = (
+            ["--respkit-adopt"]
+            if isinstance(self.executor.first_run, Adopted) and is_adopting(self.item.config)
+            else []
+        )
 
         def command_for(case: str) -> str:
             return command(self.item, *flags, f"--respkit-case={case}")
@@ -92,14 +95,14 @@ class Subject:
             raise Unfit(_NOT_AGAIN) from None
 
     def _make_bench(self) -> Bench:
-        mode = self._first or self._run_first()
+        mode = self.executor.first_run or self._run_first()
         if isinstance(mode, Adopted):
-            self.executor.adopted, self._course = mode, None
+            self._course = None
             again = self.executor.attempt(FirstRun())
             if again.error or again.mode is None:
                 raise Unfit(_NOT_AGAIN)
             mode = again.mode
-        course, self._first = self._course or self._course_of(mode), None
+        course = self._course or self._course_of(mode)
         return Bench(self.executor, course, self._codebase, self._policy, self.marks.deadline)
 
     def _run_first(self, footprint: Footprint | None = None) -> Mode:
@@ -116,7 +119,7 @@ class Subject:
             raise Unfit()
         if isinstance(mode, Adopted) and mode.may_record:
             raise Unfit("its cassette is open for recording")
-        self._first = mode
+        self.executor.first_run = mode
         return mode
 
     def _course_of(self, mode: Mode) -> Course:

@@ -13,7 +13,7 @@ from respkit.fuzz.watching.footprint import Footprint
 from respkit.fuzz.watching.observer import Observer
 from respkit.fuzz.watching.outcome import classify
 from respkit.fuzz.watching.waits import OutOfTime, Watchdog
-from respkit.modes import Adopted, Settings
+from respkit.modes import Mode, Settings
 from respkit.plugin import internals
 from respkit.plugin.attempt import Attempt, Purpose
 from respkit.plugin.runner import Runner
@@ -65,9 +65,9 @@ class Case(UnderPlan):
 
     is_reported = True
 
-    def __init__(self, rig: Rig, finding: str | None, stands_in_for: Adopted | None) -> None:
+    def __init__(self, rig: Rig, finding: str | None, first_run: Mode | None) -> None:
         super().__init__(rig, Watchdog())
-        self.stands_in_for = stands_in_for
+        self.first_run = first_run
         self._finding = finding
 
     @contextmanager
@@ -125,12 +125,12 @@ class TestExecutor:
     item: pytest.Item
     runner: Runner
     watchdog: Watchdog
-    adopted: Adopted | None = None
+    first_run: Mode | None = None
     runs: int = 0
 
     def attempt(self, purpose: Purpose) -> Attempt:
         self.runs += 1
-        purpose.stands_in_for = self.adopted
+        purpose.first_run = self.first_run
         attempt = self.runner.prepare(self.item, purpose)
         internals.run_unreported(self.item)
         return attempt

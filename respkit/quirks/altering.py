@@ -95,7 +95,7 @@ class Original:
                     raise _DoesNotApply(use)
 
         run(Stage.response)
-        result = clone(draft.response)
+        result = clone(draft.response) if by_stage[Stage.response] else self._result
         if self.stream and first_stage < Stage.wire:
             # Quirks find their way by indexes, so a stream that lacks them is emitted afresh.
             afresh = first_stage is Stage.response or (first_stage < Stage.frames and not self._is_regular)

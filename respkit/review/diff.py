@@ -92,9 +92,9 @@ def _split(block: str) -> list[str]:
     return block.strip("\n").split("\n") if block.strip() else []
 
 
-def shared_length(one: Sequence[str], other: Sequence[str]) -> int:
+def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
     """The length of the common prefix."""
-    return sum(1 for _ in takewhile(bool, map(eq, one, other)))
+    return sum(takewhile(bool, map(eq, one, other)))
 
 
 def _edits(old: Sequence[str], new: Sequence[str]) -> list[_Edit]:

@@ -102,6 +102,11 @@ class Session:
         return [entry.step() for entry in list(self._entries)]
 
     @property
+    def answers(self) -> list[Answer | None]:
+        """Those of `trace`."""
+        return [entry.answer for entry in list(self._entries)]
+
+    @property
     def days(self) -> frozenset[Day]:
         """What the client's clock called today when it sent its requests."""
         return frozenset(self._days)
@@ -243,7 +248,7 @@ class Session:
         elif isinstance(reply, Forward):
             # The real server is about to give its own verdict.
             precedent = Precedent(request.fields)
-        elif reply.nearest:
-            url = reply.nearest.answered_at
+        else:
+            url = reply.answered_at or url
         carrier = self._conversation.carrier(request)
         return self.setup.rulebook.check(request.fields, url, self._conversation.ledger, carrier, precedent)

@@ -29,7 +29,8 @@ class Recorded:
             return _answer(self.routes, found, request)
         nearest = None if found.nearest is None else self._cassette.exchanges[found.nearest]
         remedy = Remedy.record_again if self._cassette.scripted else Remedy.record_new
-        return Miss(_reason(found, request), remedy, nearest, frozenset(self._cassette.todays))
+        days = frozenset(self._cassette.todays)
+        return Miss(_reason(found, request), remedy, nearest, days, nearest.answered_at if nearest else "")
 
 
 class Unchanged:
@@ -102,7 +103,7 @@ def _answer(routes: Routes, match: Match, request: Request) -> Answer:
         precedent = Precedent(request.fields) if recorded.response.status in (400, 404) else None
     else:
         body = request.fields if match.exact else recorded.request.fields
-        precedent = Precedent(body, lambda: routes.moments[match.index].carrier)
+        precedent = Precedent(body, lambda: routes.walk.moments[match.index].carrier)
     return Answer(exchange, match.index, match.exact, precedent)
 
 

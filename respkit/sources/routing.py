@@ -41,25 +41,31 @@ class NoMatch:
     rival: int | None = None
 
 
+@dataclass
+class _Walk:
+    """It parses each answer, so it waits until a request is not as recorded."""
+
+    cassette: Cassette
+
+    @cached_property
+    def moments(self) -> list[Moment]:
+        return list(walk(self.cassette.exchanges))
+
+    def history(self, index: int) -> list[Json]:
+        return self.moments[index].history
+
+
 class Routes:
     """A cassette's requests, by where they went."""
 
     def __init__(self, cassette: Cassette, mask: Mask) -> None:
         self.cassette, self._mask = cassette, mask
-        requests = [exchange.request for exchange in cassette.exchanges]
-        self.recorded = [Comparable(each, mask, partial(self._history, at)) for at, each in enumerate(requests)]
+        requests, self.walk = [exchange.request for exchange in cassette.exchanges], _Walk(cassette)
+        self.recorded = [Comparable(each, mask, partial(self.walk.history, at)) for at, each in enumerate(requests)]
         self._api_hosts = {request.host for request in requests if request.route}
         self._indexes: dict[str, list[int]] = defaultdict(list)
         for index, request in enumerate(requests):
             self._indexes[self._key(request)].append(index)
-
-    @cached_property
-    def moments(self) -> list[Moment]:
-        """This parses each answer, so it waits until a request is not as recorded."""
-        return list(walk(self.cassette.exchanges))
-
-    def _history(self, index: int) -> list[Json]:
-        return self.moments[index].history
 
     def _key(self, request: Request) -> str:
         if request.warms_up:
@@ -78,6 +84,9 @@ class Routes:
             return self._indexes[key]
         # A key may have been part of the path.
         return next((each for name, each in self._indexes.items() if REDACTED in name and behind_marks(key, name)), [])
+
+    def has(self, request: Request) -> bool:
+        return bool(self.of(request))
 
     def comparable(self, request: Request) -> Comparable:
         return Comparable(request, self._mask)

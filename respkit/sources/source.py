@@ -50,6 +50,8 @@ class Miss:
     """The recorded exchange to show the request's difference from."""
     days: frozenset[str] = frozenset()
     """What that one meant by today."""
+    answered_at: str = ""
+    """The URL whose rules hold, if it is not the request's own."""
 
 
 Reply = Answer | Forward | Miss

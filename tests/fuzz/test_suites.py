@@ -54,6 +54,77 @@ def test_few_runs_find_the_same_bugs_in_any_order_and_on_any_workers(project):
     assert fuzz(project) == (bugs, runs)
 
 
+STORIES = """
+    from openai import OpenAI
+
+    def events(topic):
+        for event in OpenAI().responses.create(model="gpt-5", input=topic, stream=True):
+            if event.type in ("error", "response.failed", "response.incomplete"):
+                raise RuntimeError("no story")
+            yield event
+            if event.type == "response.completed":
+                return
+        raise RuntimeError("no end")
+
+    def story(topic):
+        return list(events(topic))
+
+    def text_of(story):
+        return story[-1].response.output_text
+
+    def reads_each_delta(story):
+        return "".join(event.delta for event in story if event.type.endswith(".delta"))
+
+    def copied(story):
+        return [event.to_dict() for event in story]
+
+    def counted(copies):
+        return [each["type"] for each in copies]
+
+    def reads_each_copy(copies):
+        return "".join(each["delta"] for each in copies if each["type"].endswith(".delta"))
+
+    def sentences(text):
+        return {"One": "told"}[text[:3]]
+"""
+
+
+def test_each_quirk_meets_each_reader_and_what_changes_the_answer_meets_all_code(project):
+    project.pytester.makepyfile(stories=STORIES)
+    project.write("""
+        from stories import *
+        from respkit.script import answer
+
+        @pytest.fixture(autouse=True)
+        def scripted(respkit_session):
+            respkit_session.script(answer("One. The harbour froze."))
+
+        @pytest.mark.parametrize("number", range(15))
+        def test_a_plain_one(number):
+            assert text_of(story(f"Topic {number}"))
+
+        def test_a_copy():
+            assert counted(copied(story("Ferries")))
+
+        def test_reader():
+            assert reads_each_delta(story("Ferries"))
+
+        def test_reader_of_a_copy():
+            assert reads_each_copy(copied(story("Ferries")))
+
+        def test_no_reader():
+            assert sentences(text_of(story("Ferries")))
+    """)
+    result = project.run("--respkit-fuzz", "--respkit-examples=0", "--tb=no")
+    found = set(re.findall(r"^  crashed under (\w+).* in (\w+) ", result.text, re.M))
+    assert found == {
+        ("unknown_event", "reads_each_delta"),
+        ("unknown_event", "reads_each_copy"),
+        ("refusal", "sentences"),
+    }
+    assert int(re.search(r"with (\d+) examples", result.text)[1]) < 250
+
+
 def test_an_option_tries_everything_and_the_summary_says_what_was_left_out(project):
     project.pytester.makepyfile(news=APP)
     project.write(TESTS)

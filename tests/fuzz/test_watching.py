@@ -355,3 +355,29 @@ def test_a_test_may_call_a_tool_to_look_and_added_items_have_ids_of_their_own(pr
     """)
     assert "ran get_weather 4 times in place of 2" in project.run("--respkit-case=3:response_failed").text
     project.run("--respkit-case=1:second_reasoning+2:second_reasoning").assert_outcomes(passed=1)
+
+
+def test_a_client_does_not_wait_between_polls(project):
+    project.write("""
+        import time
+        from respkit.script import answer, raw
+
+        def poll():
+            client = OpenAI()
+            response = client.responses.create(model="gpt-5", input="Hi", background=True)
+            while response.status == "queued":
+                began = time.monotonic()
+                time.sleep(0.5)
+                print(time.monotonic() - began >= 0.5, file=open("waited", "a"))
+                response = client.responses.retrieve(response.id)
+            return response.output_text
+
+        def test_it(respkit_session):
+            respkit_session.script(raw({"id": "resp_1", "object": "response", "status": "queued"}), answer("Hi"))
+            assert poll() == "Hi"
+    """)
+    flags = "--respkit-fuzz", "--respkit-quirks=unknown_fields,null_usage", "--respkit-examples=0"
+    project.run(*flags).assert_outcomes(passed=1)
+    waited = (project.root / "waited").read_text().split()
+    # Only the first run and the reported one are ordinary.
+    assert waited == ["True", *["False"] * (len(waited) - 2), "True"] and len(waited) > 4

@@ -5,6 +5,8 @@ from respkit.fuzz.trial import Ending
 from respkit.fuzz.verdicts.evidence import Evidence, Observe, Undecided, Verdict, Wrong, cause_at, client_of
 from respkit.quirks import Effect
 
+HANGS = "would wait for ever"
+
 
 def sent_refused_request(evidence: Evidence) -> Verdict | None:
     usual = {without_indexes(finding) for call in evidence.baseline.calls for finding in call.refusals}
@@ -30,7 +32,7 @@ def never_stopped(evidence: Evidence) -> Verdict | None:
             "Give the request a read timeout, or raise `deadline` above the client's limit.",
         )
     where = f"{wait.frames[-1].file}:{wait.frames[-1].function}" if wait.frames else client_of(evidence.trial.calls[-1])
-    return Wrong("would wait for ever", wait.what, wait.frames, f"{wait.what} {where}")
+    return Wrong(HANGS, wait.what, wait.frames, f"{wait.what} {where}")
 
 
 def crashed(evidence: Evidence) -> Verdict | None:

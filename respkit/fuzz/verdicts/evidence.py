@@ -55,8 +55,6 @@ class Undecided:
 class Observe:
     """Run it again, and note what the test observes. That is slow, so it is done only when it matters."""
 
-    twins: bool = False
-
 
 Verdict = Wrong | Undecided | Observe
 

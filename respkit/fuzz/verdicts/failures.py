@@ -23,7 +23,7 @@ def passed_off_failure(evidence: Evidence) -> Verdict | None:
     if call.connection and trial.calls[-1].connection != call.connection and trial.passed:
         return _WENT_ON
     if evidence.partial_twin is None or evidence.empty_twin is None:
-        return Observe(twins=True)
+        return Observe()
     verdict = _by_twins(evidence, call, evidence.partial_twin, evidence.empty_twin)
     return None if isinstance(verdict, Undecided) and evidence.policy.returns_errors else verdict
 

@@ -1,6 +1,6 @@
 """What a request means, without what may differ between two runs that mean the same."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from respkit.fuzz.trial import Call
@@ -60,8 +60,16 @@ def _sent_in_place_of(new: object, old: object, call: Call) -> str:
     return f"sent {now} in request {call.number}, in place of {before}"
 
 
+def _differ_only_in_form(one: Sequence[Json], other: Sequence[Json]) -> bool:
+    """Without reading the end that they share, which is most of a long conversation."""
+    shared = shared_length(one[::-1], other[::-1])
+    return meanings(one[: len(one) - shared]) == meanings(other[: len(other) - shared])
+
+
 def changed_history(call: Call, untouched: Call, repeat: Call) -> str | None:
     read = meanings if call.is_chained == untouched.is_chained else outline
+    if _differ_only_in_form(call.history, untouched.history):
+        return None
     now, usual, again = read(call.history), read(untouched.history), read(repeat.history)
     for new, old, other in zip(now, usual, again, strict=False):
         if old == other and new != old:

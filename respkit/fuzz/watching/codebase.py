@@ -1,5 +1,6 @@
 """Whose code a frame runs: the test's, the client's, or neither's."""
 
+import dis
 import os
 import re
 import site
@@ -44,6 +45,10 @@ def without_machinery(stack: Iterable[tuple[FrameType, int]]) -> Stack:
     return [(frame, line) for frame, line in stack if not is_machinery(module_of(frame), frame.f_code.co_filename)]
 
 
+def instruction_at(code: CodeType, offset: int) -> str:
+    return dis.opname[code.co_code[min(offset, len(code.co_code) - 2)]]
+
+
 def stack_of(frame: FrameType | None) -> Stack:
     stack = []
     while frame is not None:
@@ -77,6 +82,7 @@ class Codebase:
     _senders: set[tuple[str, str]] = field(default_factory=set)
     _last_senders: set[tuple[str, str]] = field(default_factory=set)
     _packages: set[str] = field(default_factory=set)
+    _own_files: dict[str, bool] = field(default_factory=dict)
 
     def note_request(self, stack: Stack) -> tuple[Frame, ...]:
         """Returns the innermost of the client's functions that sent the request."""
@@ -111,10 +117,13 @@ class Codebase:
         last = max((line or 0 for _, _, line in self.test.co_lines()), default=0)
         return range(self.test.co_firstlineno, last + 1)
 
+    @cached_property
+    def _test_file(self) -> str:
+        return self.test.co_filename if self.test else ""
+
     def is_test(self, code: CodeType) -> bool:
         """The test function, or a function that it defines."""
-        in_its_file = self.test is not None and code.co_filename == self.test.co_filename
-        return in_its_file and code.co_firstlineno in self._test_lines
+        return code.co_firstlineno in self._test_lines and code.co_filename == self._test_file
 
     def is_test_itself(self, code: CodeType) -> bool:
         return self.test is not None and self.is_test(code) and code.co_name == self.test.co_name
@@ -122,7 +131,7 @@ class Codebase:
     def is_test_support(self, code: CodeType) -> bool:
         """In the test's own module, or in one that is named or placed as tests and their helpers are."""
         file = code.co_filename
-        if self.test is not None and file == self.test.co_filename:
+        if file == self._test_file:
             return True
         return self.is_in_project(code) and bool(_SUPPORT.search(file.removeprefix(str(self.root))))
 
@@ -133,7 +142,9 @@ class Codebase:
 
     def is_own(self, code: CodeType) -> bool:
         """No library's."""
-        return self.is_in_project(code) or self.is_test_support(code)
+        if code.co_filename not in self._own_files:
+            self._own_files[code.co_filename] = self.is_in_project(code) or self.is_test_support(code)
+        return self._own_files[code.co_filename]
 
     def sends(self, code: CodeType) -> bool:
         return (code.co_filename, code.co_name) in self._senders

@@ -3,9 +3,10 @@
 import enum
 import inspect
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from functools import lru_cache
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 from respkit.fuzz.fresh_ids import as_recorded
 from respkit.fuzz.trial import RAW, Path
@@ -82,13 +83,14 @@ def _parts(value: Any) -> Iterator[tuple[str | int, object]]:
         yield from enumerate(list(value))
     elif issubclass(kind, set | frozenset):
         yield from enumerate(sorted(value, key=str))
-    elif issubclass(kind, type | ModuleType) or inspect.isroutine(value) or _is_a_librarys_app(kind):
+    elif issubclass(kind, type | ModuleType) or inspect.isroutine(value) or _is_a_librarys_app(cast(Hashable, kind)):
         return
     else:
         yield from _attributes(value)
 
 
-def _is_a_librarys_app(kind: type) -> bool:
+@lru_cache(1024)
+def _is_a_librarys_app(kind: Hashable) -> bool:
     """Such as an ASGI or WSGI app, which a test client holds. Its routes come in another order each time."""
     code = getattr(inspect.getattr_static(kind, "__call__", None), "__code__", None)
     return isinstance(code, CodeType) and code.co_filename.startswith(install_folders())

@@ -1,24 +1,28 @@
 """A web framework turns a handler's exception into a 500, and the test never sees it. This does."""
 
-import dis
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType, TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
-from respkit.fuzz.watching.codebase import Codebase, Stack
+from respkit.fuzz.watching.codebase import Codebase, Stack, instruction_at
 
 _ENDS_A_LOOP = (StopIteration, StopAsyncIteration)
+
+
+class _Raised(NamedTuple):
+    error: BaseException
+    traceback: TracebackType
+    """A framework may clear the error's own when it is done with it."""
 
 
 class Escapes:
     def __init__(self, codebase: Codebase) -> None:
         self._codebase = codebase
-        self._escaped: list[BaseException] = []
-        self._latest: dict[FrameType, BaseException] = {}
-        self._tracebacks: dict[int, TracebackType] = {}
+        self._escaped: list[_Raised] = []
+        self._latest: dict[FrameType, _Raised] = {}
         self._is_on = True
         self._displaced = threading.local()
 
@@ -45,7 +49,7 @@ class Escapes:
     def finish(self) -> BaseException | None:
         """The latest exception that left the project's code for good."""
         self._is_on = False
-        return self._escaped[-1].with_traceback(self._tracebacks[id(self._escaped[-1])]) if self._escaped else None
+        return self._escaped[-1].error.with_traceback(self._escaped[-1].traceback) if self._escaped else None
 
     def _on_call(self, frame: FrameType, event: str, value: Any) -> Any:
         if not self._is_on:
@@ -58,13 +62,12 @@ class Escapes:
 
     def _in_frame(self, frame: FrameType, event: str, value: Any) -> Any:
         if event == "exception" and isinstance(value[1], Exception) and not isinstance(value[1], _ENDS_A_LOOP):
-            self._escaped = [each for each in self._escaped if each is not value[1]]
-            # A framework may clear the traceback when it is done with it.
-            self._latest[frame], self._tracebacks[id(value[1])] = value[1], value[2]
-        elif event == "return" and (error := self._latest.pop(frame, None)) and _is_unwinding(frame):
-            self._escaped.append(error)
+            self._escaped = [each for each in self._escaped if each.error is not value[1]]
+            self._latest[frame] = _Raised(value[1], value[2])
+        elif event == "return" and (raised := self._latest.pop(frame, None)) and _is_unwinding(frame):
+            self._escaped.append(raised)
         return self._in_frame
 
 
 def _is_unwinding(frame: FrameType) -> bool:
-    return not dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith(("RETURN", "YIELD", "RESUME"))
+    return not instruction_at(frame.f_code, frame.f_lasti).startswith(("RETURN", "YIELD", "RESUME"))

@@ -4,7 +4,7 @@ import enum
 import inspect
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from types import CodeType, FrameType, FunctionType, MethodType
@@ -12,6 +12,7 @@ from typing import Any, cast
 
 from respkit.fuzz.watching.codebase import Codebase, module_of, stack_of, without_machinery
 from respkit.fuzz.watching.profiling import profiling_all_threads
+from respkit.fuzz.watching.reading import Read, caller_of_sdk, is_sdk, iterates_stream, watching_reads
 from respkit.sources import Answer, Position, Reply, Source
 from respkit.traffic import Request
 
@@ -31,8 +32,22 @@ class Passage:
     callers: str
     """The functions on the stack that sent the request."""
     is_read_by_sdk: bool
-    afterwards: set[str] = field(default_factory=set)
+    afterwards: set[CodeType] = field(default_factory=set)
     """The project's functions that ran from then until the next request."""
+    readers: set[CodeType] = field(default_factory=set)
+    """The functions, a library's too, that meanwhile read the SDK's stream or objects."""
+    readers_of_whole: set[CodeType] = field(default_factory=set)
+    is_copied: bool = False
+
+    @property
+    def shows_its_readers(self) -> bool:
+        return bool(self.readers_of_whole) and not self.is_copied
+
+    def take_in(self, other: "Passage") -> None:
+        self.afterwards |= other.afterwards
+        self.readers |= other.readers
+        self.readers_of_whole |= other.readers_of_whole
+        self.is_copied |= other.is_copied
 
 
 class Footprint:
@@ -43,63 +58,76 @@ class Footprint:
         self.waits_by: set[str] = set()
         """What the test itself calls of the libraries that run a client and limit its time."""
         self._codebase = codebase
-        self._is_own: dict[CodeType, bool] = {}
-        self._running: set[CodeType] = set()
-        self._ran: list[tuple[Passage, set[CodeType]]] = []
-        self._is_on = False
+        self._latest = Passage("", is_read_by_sdk=False)
+        self._patches: ExitStack | None = None
+        self._watches_reads = False
 
     def watch(self, source: Source) -> Source:
         return _Watched(source, self)
 
     @contextmanager
     def taking(self) -> Iterator[None]:
-        self._is_on = True
         try:
-            with profiling_all_threads(self._profile):
+            with ExitStack() as self._patches, profiling_all_threads(self._profile):
                 yield
         finally:
-            self._is_on = False
+            self._patches = None
 
     def close(self, *, side_by_side: bool) -> None:
         """Where requests run side by side, no one can say which response a function was working on."""
-        everything = {code for _, codes in self._ran for code in codes}
-        for passage, codes in self._ran:
-            passage.afterwards |= set(map(_name, everything if side_by_side else codes))
+        if side_by_side:
+            together = Passage("", is_read_by_sdk=False)
+            for passage in self.passages.values():
+                together.take_in(passage)
+            for passage in self.passages.values():
+                passage.take_in(together)
 
     def note_answer(self, answer: Answer) -> None:
         frames = [frame for frame, _ in without_machinery(self._from_test_down())]
         own = [frame for frame in frames if self._is_projects(frame.f_code)]
         codes = [frame.f_code for frame in frames if not self._codebase.is_test(frame.f_code)]
         # With none of the project's code there, the test itself is the client.
-        callers = " ".join(map(_name, codes if own else [frame.f_code for frame in frames]))
+        callers = " ".join(map(name_of, codes if own else [frame.f_code for frame in frames]))
         for frame in own:
             self._note_switches(frame)
-        is_read_by_sdk = any(module_of(frame).startswith("openai.") for frame in frames)
-        passage = self.passages.setdefault(answer.position, Passage(callers, is_read_by_sdk))
-        self._running = set()
-        self._ran.append((passage, self._running))
+        self._latest = self.passages.setdefault(answer.position, Passage(callers, any(map(is_sdk, frames))))
+        if self._latest.is_read_by_sdk and self._patches and not self._watches_reads:
+            self._watches_reads = True
+            self._patches.enter_context(watching_reads(self._note_read))
+
+    def _note_read(self, read: Read) -> None:
+        passage, code = self._latest, read.reader.f_code
+        passage.is_copied |= read.is_copy and read.is_of_whole
+        if not self._codebase.is_test(code):
+            passage.readers.add(code)
+            if read.is_of_whole:
+                passage.readers_of_whole.add(code)
 
     def _from_test_down(self) -> list[tuple[FrameType, int]]:
         stack = stack_of(sys._getframe())
         return stack[next((at for at, (frame, _) in enumerate(stack) if self._codebase.is_test(frame.f_code)), 0) :]
 
     def _is_projects(self, code: CodeType) -> bool:
-        if (known := self._is_own.get(code)) is None:
-            codebase = self._codebase
-            known = self._is_own[code] = codebase.is_own(code) and not codebase.is_test(code) and code.co_name[0] != "<"
-        return known
+        return self._codebase.is_own(code) and not self._codebase.is_test(code) and code.co_name[0] != "<"
 
     def _profile(self, frame: FrameType, event: str, value: Any) -> None:
-        if event != "call" or not self._is_on:
+        if event != "call" or not self._patches or not (caller := frame.f_back):
             return
-        code, is_called_by_test = frame.f_code, frame.f_back and self._codebase.is_test(frame.f_back.f_code)
+        if self._is_projects(frame.f_code):
+            self._latest.afterwards.add(frame.f_code)
+        elif iterates_stream(frame):
+            self._note_read(Read(caller_of_sdk(caller), is_of_whole=True))
+        if self._codebase.is_test(caller.f_code):
+            self._note_call_by_test(frame)
+
+    def _note_call_by_test(self, frame: FrameType) -> None:
+        code = frame.f_code
         if self._is_projects(code):
-            self._running.add(code)
-            if is_called_by_test and (code.co_name in _ENTRIES or not code.co_name.startswith("__")):
+            if code.co_name in _ENTRIES or not code.co_name.startswith("__"):
                 self._note_switches(frame)
-        elif is_called_by_test and module_of(frame).startswith(_WAITING):
-            self.waits_by.add(_name(code))
-        elif is_called_by_test and code.co_name == "__init__" and module_of(frame).startswith(_CONNECTING):
+        elif module_of(frame).startswith(_WAITING):
+            self.waits_by.add(name_of(code))
+        elif code.co_name == "__init__" and module_of(frame).startswith(_CONNECTING):
             self._note_switches(frame)
 
     def _note_switches(self, frame: FrameType) -> None:
@@ -109,9 +137,9 @@ class Footprint:
         more = values.get(keywords or "")
         for name, value in (given | (more if type(more) is dict else {})).items():
             is_the_tests = type(value) is FunctionType and self._codebase.is_test(value.__code__)
-            self.switches.add((f"{_name(code)}({name})", "the test's" if is_the_tests else as_switch(name, value)))
+            self.switches.add((f"{name_of(code)}({name})", "the test's" if is_the_tests else as_switch(name, value)))
         if keywords and not more:
-            self.switches.add((f"{_name(code)}({keywords})", NOTHING))
+            self.switches.add((f"{name_of(code)}({keywords})", NOTHING))
 
 
 def as_switch(name: str, value: object) -> str:
@@ -120,7 +148,7 @@ def as_switch(name: str, value: object) -> str:
     if issubclass(kind, partial | MethodType):
         return as_switch(name, value.func if isinstance(value, partial) else cast(MethodType, value).__func__)
     if isinstance(value, FunctionType):
-        return _name(value.__code__)
+        return name_of(value.__code__)
     if kind is bool or issubclass(kind, enum.Enum) or (kind in (int, float) and name.endswith(_NUMERIC_SWITCHES)):
         return f"({value})"
     if isinstance(value, str) and value.isidentifier():
@@ -128,7 +156,7 @@ def as_switch(name: str, value: object) -> str:
     return NOTHING if value is None else DATA
 
 
-def _name(code: CodeType) -> str:
+def name_of(code: CodeType) -> str:
     return f"{code.co_filename}:{code.co_firstlineno}"
 
 

@@ -1,6 +1,5 @@
 """Notes what a test observes: what is returned or yielded to it, its variables, and what is printed."""
 
-import dis
 import gc
 import inspect
 import sys
@@ -11,7 +10,7 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any, TextIO
 
 from respkit.fuzz.trial import Observation
-from respkit.fuzz.watching.codebase import Codebase, module_of
+from respkit.fuzz.watching.codebase import Codebase, instruction_at, module_of
 from respkit.fuzz.watching.describing import Describer
 from respkit.fuzz.watching.profiling import profiling
 
@@ -106,8 +105,8 @@ def _is_suspended(frame: FrameType) -> bool:
     if not code.co_flags & _AWAITS:
         return False
     # Python 3.10 stops just before the instruction, and 3.13 just after it.
-    names = {dis.opname[code.co_code[at]] for at in (frame.f_lasti, min(frame.f_lasti + 2, len(code.co_code) - 2))}
-    return "YIELD_FROM" in names or dis.opname[code.co_code[frame.f_lasti]] in ("YIELD_VALUE", "RESUME")
+    this, following = instruction_at(code, frame.f_lasti), instruction_at(code, frame.f_lasti + 2)
+    return "YIELD_FROM" in (this, following) or this in ("YIELD_VALUE", "RESUME")
 
 
 def _shared_state(code: CodeType, namespace: dict[str, Any]) -> Iterator[tuple[str, object]]:

@@ -1,6 +1,5 @@
 """How a run ended, from its exception."""
 
-import dis
 import inspect
 import json
 import re
@@ -8,7 +7,15 @@ import traceback
 from collections.abc import Iterator
 
 from respkit.fuzz.trial import Ending, Outcome
-from respkit.fuzz.watching.codebase import ACCESSORS, Codebase, Stack, is_machinery, module_of, without_machinery
+from respkit.fuzz.watching.codebase import (
+    ACCESSORS,
+    Codebase,
+    Stack,
+    instruction_at,
+    is_machinery,
+    module_of,
+    without_machinery,
+)
 from respkit.portable import BaseExceptionGroup
 
 _ACCIDENTS = (TypeError, AttributeError, LookupError, NameError, ZeroDivisionError, StopIteration, UnicodeError)
@@ -103,4 +110,4 @@ def _has_a_raise_statement(error: BaseException) -> bool:
     code = last.tb_frame.f_code
     if is_machinery(module_of(last.tb_frame), code.co_filename) or code.co_name in (*ACCESSORS, "__next__"):
         return False
-    return dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return instruction_at(code, last.tb_lasti) == "RAISE_VARARGS"

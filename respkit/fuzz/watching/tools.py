@@ -1,16 +1,15 @@
 """Finds the function behind each tool, and notes its runs."""
 
-import gc
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FrameType
 from typing import Any
 
 from respkit.fuzz.trial import ToolCall, ToolRun
-from respkit.fuzz.watching import tripwire
+from respkit.fuzz.watching import heap, tripwire
 from respkit.fuzz.watching.codebase import Codebase, is_machinery, module_of, stack_of
 from respkit.fuzz.watching.profiling import profiling_all_threads
 from respkit.protocol.values import try_loads
@@ -81,14 +80,12 @@ class ToolWatch:
         self.runs.append(ToolRun(tool, given, self.codebase.blamed_frames(stack_of(caller))[-1:]))
 
     def _with_names(self, tools: set[str]) -> Iterator[CodeType]:
-        for function in gc.get_objects():
-            if type(function) is FunctionType:
-                code = function.__code__
-                # A tool that a test defines anew in each run is, between runs, only a constant of the test's.
-                codes = tripwire.nested(code) if self.codebase.is_own(code) else [code]
-                for each in codes:
-                    if each.co_name in tools and not is_machinery(function.__module__ or "", each.co_filename):
-                        yield each
+        for function in heap.functions():
+            code = function.__code__
+            # A tool that a test defines anew in each run is, between runs, only a constant of the test's.
+            for each in tripwire.nested(code) if self.codebase.is_own(code) else (code,):
+                if each.co_name in tools and not is_machinery(function.__module__ or "", each.co_filename):
+                    yield each
 
     def _confirmed(
         self, candidates: list[CodeType], run_untouched: Callable[[], bool], any_name: Iterable[CodeType]

@@ -4,7 +4,6 @@ A profiler does not reach the threads that exist already, and frameworks keep re
 function keeps its identity and gets other code, with the same signature, which reports and then runs the real code.
 """
 
-import gc
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -12,6 +11,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any
+
+from respkit.fuzz.watching import heap
 
 Report = Callable[[object, FrameType | None], None]
 """It is given the arguments and the caller's frame."""
@@ -44,7 +45,7 @@ def nested(code: CodeType) -> list[CodeType]:
 def installed(reports: Mapping[CodeType, Report]) -> Iterator[None]:
     wires = {id(code): _wire(code, report) for code, report in reports.items() if _can_wire(code)}
     files = {code.co_filename for code in reports}
-    functions = [each for each in gc.get_objects() if type(each) is FunctionType] if wires else []
+    functions = heap.functions() if wires else []
     originals = {function: function.__code__ for function in functions if function.__code__.co_filename in files}
     for function, code in originals.items():
         function.__code__ = _with_wires(code, wires)
