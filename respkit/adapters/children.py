@@ -22,7 +22,17 @@ _FORKED = (
     "Point it at the `respkit_server` fixture, or use threads."
 )
 _forks: dict[Session, tuple[int, mmap.mmap]] = {}
-"""For each open session, its process and a byte that a fork of it can set."""
+"""For each open session that has been forked, its process and a byte that a fork of it can set."""
+
+
+def _before_fork() -> None:
+    for interception in active.opened:
+        if interception.session not in _forks:
+            _forks[interception.session] = os.getpid(), mmap.mmap(-1, 1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork)
 
 
 def _carrying(function: Callable[..., Any], variable: ContextVar[Any]) -> Callable[..., Any]:
@@ -93,15 +103,15 @@ def wrap_popen(init: Callable[..., None]) -> Callable[..., None]:
 def without_keys(interception: Interception) -> Iterator[None]:
     """`os.system` and multiprocessing pass on the process's own environment, which `os.environ` only mirrors."""
     session = interception.session
-    names = [name for name in KEY_VARIABLES if os.environ.get(name)] if _withholds_keys(interception) else []
+    keys = [name for name in KEY_VARIABLES if os.environ.get(name, DUMMY_KEY) not in ("", DUMMY_KEY)]
+    names = keys if keys and _withholds_keys(interception) else []
     for name in names:
         os.putenv(name, DUMMY_KEY)
-    _forks[session] = os.getpid(), mmap.mmap(-1, 1)
     try:
         yield
     finally:
         report_fork(session)
-        _forks.pop(session)[1].close()
+        _forks.pop(session, None)
         others = [each for each in active.opened if each is not interception]
         for name in names:
             if name in os.environ and not any(map(_withholds_keys, others)):

@@ -102,9 +102,9 @@ class _Patch:
         """Also when another library has since put back what it had found before us."""
         name = self.target.name
         current = vars(self.owner).get(name)
-        if any(current is wrapper for wrapper in self.wrappers):
+        if current in self.wrappers:
             return
-        is_bare = not self.wrappers or any(current is original for original in self.originals)
+        is_bare = not self.wrappers or current in self.originals
         if is_bare or self.target.stays_on_top:
             wrapper = self.target.wrap(getattr(self.owner, name))
             # A recorder's patches come and go with each test. Only the first and the latest of ours can be in place.

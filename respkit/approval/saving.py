@@ -55,7 +55,10 @@ def set_aside(path: Path, cassette: Cassette) -> str:
 
 def is_sealed(cassette: Path, snapshot: Path) -> bool:
     """If neither file has changed since they were written together, the recorded requests are the approved ones."""
-    return cassette.exists() and native.is_sealed(files.read_bytes(cassette), files.read_bytes(snapshot))
+    try:
+        return native.is_sealed(files.read_bytes(cassette), files.read_bytes(snapshot))
+    except CassetteError:
+        return False
 
 
 def _holds(path: Path, text: str) -> bool:

@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from respkit.cassette import Cassette, CassetteError, files, native
+from respkit.approval.saving import is_sealed
+from respkit.cassette import Cassette, CassetteError, files
 from respkit.review.diff import Hunk, hunks
 from respkit.review.mask import Mask
 from respkit.review.snapshot import Snapshot
@@ -16,9 +17,9 @@ _MEMBER = re.compile(r'"[^"]*":(?:"[^"]*"|[^,{}]+)')
 def is_stale(path: Path, cassette: Cassette, mask: Mask) -> bool:
     """A test's own `ignore` and `hide` are not known here, so a difference that either could make does not count."""
     beside = files.snapshot_path(path)
+    if cassette.scripted or is_sealed(path, beside):
+        return False
     try:
-        if cassette.scripted or native.is_sealed(files.read_bytes(path), files.read_bytes(beside)):
-            return False
         snapshot = Snapshot.read(beside)
     except CassetteError:
         return False

@@ -18,6 +18,7 @@ from respkit.traffic.sameness import order_properties, property_orders
 VERSION = 2
 _NEWLINE = ord("\n")
 _EXCHANGES = b'\n "exchanges": '
+_TYPE_FIRST = re.compile(rb'\{"type":"([\w.]+)"')
 
 _Headers = dict[Annotated[str, Meta(pattern=r"^[a-z0-9_-]+\Z")], Annotated[str, Meta(pattern=r"^[ -~]*\Z")]]
 
@@ -131,7 +132,8 @@ def _check_version(version: int) -> None:
 
 def _frames(events: list[Raw]) -> list[bytes]:
     frames = []
-    low = high = head = b""
+    low = high = b""
+    around = b"", b""
     for raw in events:
         event = b"" + raw
         # Reading the type is slow, and it is mostly the last event's. The range is a fast `startswith`.
@@ -142,10 +144,10 @@ def _frames(events: list[Raw]) -> list[bytes]:
             if _NEWLINE in event:
                 # A formatter has spread the event over several lines.
                 event = msgspec.json.format(event, indent=-1)
-            name = _decode_name(event).type
-            head, low = b"event: %b\ndata: " % name.encode(), b'{"type":' + dumps(name)
+            name = found[1] if (found := _TYPE_FIRST.match(event)) else _decode_name(event).type.encode()
+            around, low = (b"event: %b\ndata: " % name, b"\n\n"), b'{"type":"%b"' % name
             high = low + b"\xff"
-        frames.append(head + event + b"\n\n")
+        frames.append(event.join(around))
     return frames
 
 

@@ -63,7 +63,7 @@ class Cassette:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Cassette":
         """Read a file in any of the formats of docs/cassettes.md."""
-        path = Path(path)
+        path = path if isinstance(path, Path) else Path(path)
         data = files.read_bytes(path)
         if not data or data.isspace():
             raise NotACassette(path, "the file is empty", RESTORE)

@@ -207,13 +207,14 @@ def run_rules(body: Json, url: str, ledger: Ledger, carrier: Carrier, rules: Ite
     elsewhere: Severity = "note"
     if _OPENAI_MODEL.match(context.model):
         elsewhere = "error" if is_loopback(origin) else "warning"
-    topics = context.topics()
     findings = []
-    for rule in rules:
-        if (rule.when and topics.isdisjoint(rule.when)) or (context.compacting and not rule.compact):
-            continue
-        holds_here = not rule.hosts or origin in rule.hosts
-        if holds_here or "openai" in rule.hosts:
-            for hit in rule.check(context):
-                findings.append(rule.finding(hit, "error" if holds_here else elsewhere))
+    for rule in _rules_for(tuple(rules), frozenset(context.topics()), origin, context.compacting):
+        for hit in rule.check(context):
+            findings.append(rule.finding(hit, "error" if rule.holds_at(origin) else elsewhere))
     return findings
+
+
+@lru_cache(256)
+def _rules_for(rules: tuple[Rule, ...], topics: frozenset[str], origin: str, compacting: bool) -> list[Rule]:
+    concerned = [rule for rule in rules if (not rule.when or rule.when & topics) and (rule.compact or not compacting)]
+    return [rule for rule in concerned if rule.holds_at(origin) or "openai" in rule.hosts]

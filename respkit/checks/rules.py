@@ -36,7 +36,7 @@ class Hit(NamedTuple):
 Hits = Iterator[Hit]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     name: str
     about: str
@@ -52,6 +52,9 @@ class Rule:
     """It runs only on a request that has one of these, which keeps the others fast. Empty for every request."""
     compact: bool = False
     """Whether it holds for `/responses/compact` too."""
+
+    def holds_at(self, origin: str) -> bool:
+        return not self.hosts or origin in self.hosts
 
     def finding(self, hit: Hit, ceiling: Severity = "error") -> Finding:
         severity = max(hit.severity or self.severity, ceiling, key=get_args(Severity).index)

@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from respkit.approval import saving
 from respkit.approval.comparing import Comparison, Mismatch, is_as_recorded, miscounted
 from respkit.approval.order import Sent, as_judged, with_unplayed
-from respkit.cassette import Cassette, CassetteError
+from respkit.cassette import Cassette
 from respkit.modes.settings import Files, Settings
 from respkit.protocol.values import counted
 from respkit.review.days import spelled_in
@@ -47,11 +46,6 @@ class Judge:
     def mask(self) -> Mask:
         return self.settings.mask.on_days(self.session.days | self.recorded.todays)
 
-    def approved_text(self) -> str:
-        with suppress(CassetteError):
-            return Snapshot.read(self.files.snapshot).text
-        return ""
-
     def sent(self, *, whole: bool = True) -> list[Sent]:
         steps = [step for step in self.session.trace if not step.missed and self._counts(step.exchange, whole)]
         sent = as_judged([Sent.of(step) for step in steps], self.recorded)
@@ -63,14 +57,15 @@ class Judge:
         return Comparison.of(sent, self.recorded, self.mask, self.session.scrubber())
 
     def change(self, *, whole: bool, by_snapshot: bool) -> Difference | None:
+        if self._is_plain_repeat() and self._vouches(by_snapshot):
+            return None
         sent = self.sent(whole=whole)
         expected = [index for index, each in enumerate(self.recorded.exchanges) if self._counts(each, whole)]
         if not by_snapshot:
             # A script has nothing to be held against but its snapshot.
             sent = [each for each in sent if each.index is not None]
-        if is_as_recorded(sent, expected, self.recorded):
-            if not by_snapshot or saving.is_sealed(self.files.cassette, self.files.snapshot):
-                return None
+        if is_as_recorded(sent, expected, self.recorded) and self._vouches(by_snapshot):
+            return None
         snapshot = Snapshot.read(self.files.snapshot) if by_snapshot else None
         if snapshot and not whole:
             snapshot = snapshot.before_teardown
@@ -92,6 +87,19 @@ class Judge:
         """Whether what is sent, approved or not, differs from what was recorded."""
         is_recording = bool(self.recorded.exchanges) and not self.recorded.scripted
         return is_recording and self.change(whole=True, by_snapshot=False) is not None
+
+    def _is_plain_repeat(self) -> bool:
+        """The usual case, which takes no sorting out: each recorded request once, as it was, and in its order."""
+        recorded, answers = self.recorded.exchanges, self.session.answers
+        if len(answers) != len(recorded) or self.fixture_steps:
+            return False
+        if any(each.teardown or each.request.connection for each in recorded):
+            return False
+        return all(each and each.exact and each.index == at for at, each in enumerate(answers))
+
+    def _vouches(self, by_snapshot: bool) -> bool:
+        """Whether the recorded requests are the approved ones."""
+        return not by_snapshot or saving.is_sealed(self.files.cassette, self.files.snapshot)
 
     def _counts(self, exchange: Exchange, whole: bool) -> bool:
         if exchange.opened_socket:

@@ -1,6 +1,7 @@
 """What all modes share, and the two that keep no files."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -30,35 +31,26 @@ class Mode:
         path: Path | None = None,
         recorded: Cassette | None = None,
         routes: Routes | None = None,
+        approved: Callable[[], str] = str,
     ) -> None:
-        self.settings, self._routes = settings, routes
-        self._path = shown(path) if path else ""
+        """Nothing in the session refers to the mode, so a test's traffic is freed as soon as the test is over."""
+        self.settings = settings
         self.recorded = recorded or Cassette(recorded_at="", knows_senders=True)
         self.script = Scripted()
         requests = [exchange.request for exchange in self.recorded.exchanges]
-        scope = Scope(handles, settings.record_hosts, settings.ignore_hosts, self.has_recorded, requests)
+        scope = Scope(handles, settings.record_hosts, settings.ignore_hosts, recorded=requests)
+        if routes:
+            scope.is_recorded = routes.has
+        label = partial(_label, path, self.script)
         setup = Setup(
-            settings.rulebook,
-            settings.mask,
-            self._label,
-            settings.hints,
-            settings.delivery,
-            settings.stalls,
-            self.approved_text,
+            settings.rulebook, settings.mask, label, settings.hints, settings.delivery, settings.stalls, approved
         )
         sources = FirstOf([Either(self.script.covers, self.script, source), SocketDefaults()])
         self.session = Session(scope, settings.wrap_source(sources), setup)
 
-    def has_recorded(self, request: Request) -> bool:
-        """Whether the cassette holds a request with this method and path."""
-        return bool(self._routes and self._routes.of(request))
-
     @property
     def mask(self) -> Mask:
         return self.settings.mask.on_days(self.session.days | self.recorded.todays)
-
-    def approved_text(self) -> str:
-        return ""
 
     def is_stale(self) -> bool:
         """Whether its approved requests differ from the recorded ones. It is asked only of a test that has passed."""
@@ -105,8 +97,9 @@ class Mode:
         exchanges = [step.exchange for step in self.session.trace if not step.missed]
         return Cassette(exchanges, scripted=not self.online).scrubbed(self.session.scrubber())
 
-    def _label(self) -> str:
-        return self._path if self.script.answers is None else ""
+
+def _label(path: Path | None, script: Scripted) -> str:
+    return shown(path) if path and script.answers is None else ""
 
 
 class Lenient(Mode):

@@ -37,8 +37,9 @@ class Renamed(Replay):
         self._orphan: Orphan | None = None
         self._source: Recorded | None = None
         self.session.scope.recorded = [each.request for orphan in orphans for each in orphan.cassette.exchanges]
+        self.session.scope.is_recorded = self._has_recorded
 
-    def has_recorded(self, request: Request) -> bool:
+    def _has_recorded(self, request: Request) -> bool:
         candidates = [self._orphan] if self._orphan else self._orphans
         return any(Routes(each.cassette, self.settings.mask).of(request) for each in candidates)
 

@@ -1,13 +1,16 @@
 """Replay: answers from the cassette, and requests held against the snapshot."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from respkit.approval.saving import Saved
-from respkit.cassette import Cassette
+from respkit.cassette import Cassette, CassetteError
 from respkit.modes.judging import Difference, Judge
 from respkit.modes.mode import Mode
 from respkit.modes.settings import Files, Settings
+from respkit.review.snapshot import Snapshot
 from respkit.session import Step
 from respkit.sources import Either, Elsewhere, FirstOf, Miss, Recorded, Remedy, Reply, Source
 from respkit.traffic import Request
@@ -16,6 +19,12 @@ from respkit.traffic import Request
 class _NoCassette:
     def answer(self, request: Request) -> Reply:
         return Miss("there is no such cassette.", Remedy.record)
+
+
+def _approved_text(files: Files) -> str:
+    with suppress(CassetteError):
+        return Snapshot.read(files.snapshot).text
+    return ""
 
 
 class Replay(Mode):
@@ -33,12 +42,10 @@ class Replay(Mode):
             here = Elsewhere(lambda: [self.recorded], settings.mask)
             anywhere = FirstOf([here, Elsewhere(files.neighbours, settings.mask)])
             source = Either(settings.is_per_process, anywhere, source)
-        super().__init__(settings, source, path=files.cassette, recorded=recorded, routes=own.routes if own else None)
+        routes, approved = own.routes if own else None, partial(_approved_text, files)
+        super().__init__(settings, source, path=files.cassette, recorded=recorded, routes=routes, approved=approved)
         self.files = files
         self._judge = Judge(files, settings, self.recorded, self.session)
-
-    def approved_text(self) -> str:
-        return self._judge.approved_text()
 
     def is_stale(self) -> bool:
         return self.script.answers is None and self._judge.is_stale()

@@ -55,7 +55,7 @@ class Desk:
     def send(self, request: Request) -> Player | Recorder:
         """Raises ReplayError."""
         mode = self._mode
-        if not mode.online and not mode.has_recorded(request) and (known := self._store.answer(request)):
+        if not mode.online and not mode.session.scope.is_recorded(request) and (known := self._store.answer(request)):
             return Player(known)
         try:
             transfer = mode.session.send(request, Abilities(sees_timeouts=self.stall_limit is not None))

@@ -37,6 +37,7 @@ class Scope:
     record_hosts: Sequence[str] = ()
     ignore_hosts: Sequence[str] = ()
     is_recorded: Callable[[Request], bool] = lambda request: False
+    """Whether the cassette holds a request with this method and path."""
     recorded: Iterable[Request] = ()
     _api: set[Address] = field(default_factory=set)
     _own_servers: set[Address] = field(default_factory=set)

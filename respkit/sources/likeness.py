@@ -42,7 +42,7 @@ class Comparable:
         return [*map(self._mask.apply, (request.parts.path, request.query, headers)), self.body, request.on_socket]
 
     def is_same_as(self, recorded: "Comparable") -> bool:
-        if same(self.whole, recorded.whole):
+        if _is_identical(self.request, recorded.request) or same(self.whole, recorded.whole):
             return True
         may_fit = recorded._has_marks and len(self._items) == len(recorded._items)
         return may_fit and same(redact_like(self.whole, recorded.whole), recorded.whole)
@@ -90,6 +90,13 @@ class Comparable:
     def _share_of(self, features: frozenset[object]) -> float:
         # If nothing sets a recording apart, it wins unless the request has most of what the other adds.
         return len(self.features & features) / len(features) if features else 0.5
+
+
+def _is_identical(one: Request, other: Request) -> bool:
+    """As most are. Then nothing has to be masked."""
+    if one.json is None or one.url != other.url or not same(one.json, other.json):
+        return False
+    return all(one.headers.get(name) == other.headers.get(name) for name in JUDGED_HEADERS)
 
 
 def _features(value: Any, key: str) -> Iterator[object]:
