@@ -35,8 +35,8 @@ def prose(words):
     return " ".join(rng.choices(WORDS, k=words))
 
 
-def thought():
-    return script.reasoning(blob="gAAAAA" + urlsafe_b64encode(rng.randbytes(1050)).decode())
+def thought(blob_bytes=1050):
+    return script.reasoning(blob="gAAAAA" + urlsafe_b64encode(rng.randbytes(blob_bytes)).decode())
 
 
 def respond(body, items, number):
@@ -49,7 +49,7 @@ def respond(body, items, number):
     return Exchange(request, Response(200, dict(SSE_TYPE), [sse.frame(event) for event in events]))
 
 
-def conversation(turns, result_words=150):
+def conversation(turns, result_words=150, blob_bytes=1050):
     """An agent's tool loop. Each turn has a 1.4 kB blob, a call and its result, and the last has 30 words of text."""
     schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
     tool = {"type": "function", "name": "get_weather", "parameters": schema | {"additionalProperties": False}}
@@ -57,7 +57,7 @@ def conversation(turns, result_words=150):
     settings |= {"include": ["reasoning.encrypted_content"], "store": False}
     history, exchanges = [{"role": "user", "content": "Weather in Paris?"}], []
     for turn in range(1, turns + 1):
-        items = [thought(), script.call("get_weather", city="Paris")] if turn < turns else [prose(30)]
+        items = [thought(blob_bytes), script.call("get_weather", city="Paris")] if turn < turns else [prose(30)]
         exchanges.append(respond(settings | {"input": history}, items, turn))
         made = exchanges[-1].turn
         results = [{"type": "function_call_output", "call_id": call.call_id} for call in made.function_calls]

@@ -46,14 +46,34 @@ def test_slow():
         pass
     assert ask()
 """
+# The SDK takes long over a long history, which would hide respkit's share.
 LONG = """
+import json
+import os
+import httpx
+import pytest
+
+def ask(client):
+    history = [{{"role": "user", "content": "Weather in Paris?"}}]
+    while True:
+        reply = client.post(os.environ["OPENAI_BASE_URL"] + "/responses", json={settings} | {{"input": history}})
+        last = reply.raise_for_status().content.rstrip().rpartition(b"data: ")[2]
+        if not (reply.content.endswith(b"\\n\\n") and last.startswith(b'{{"type":"response.completed"')):
+            raise RuntimeError("The response did not complete.")
+        items = json.loads(last)["response"]["output"]
+        calls = [item for item in items if item["type"] == "function_call"]
+        if not calls:
+            return items
+        history += items
+        history += [{{"type": "function_call_output", "call_id": c["call_id"], "output": "21 C"}} for c in calls]
+
 @pytest.mark.respkit(fuzz=False)
 def test_first():
-    pass
+    httpx.Client()
 
-@pytest.mark.respkit("c.json")
+@pytest.mark.respkit
 def test_long():
-    assert ask()
+    assert ask(httpx.Client())
 """
 
 
@@ -86,14 +106,18 @@ def two_workers(scratch):
     yield "Fuzz one test of 0.5 s on two workers", seconds("-pxdist.plugin", "-n2"), "one worker", seconds(), "s"
 
 
-def long_test(scratch):
-    cassette = conversation(300, result_words=5)
-    folder = project(scratch / "long", cassette, False, LONG)
-    cassette.save(folder / "cassettes/test_app/c.json")
-    pytest(folder, "respkit", "--snapshot-update")
-    once = pytest(folder, "respkit")[0]
-    seconds, _, output = pytest(folder, "respkit", "--respkit-fuzz", "--respkit-examples=0")
-    yield "An example of a 300-turn test", seconds / counted_in(output, "examples"), "replaying it", once, "s CPU"
+def long_test(scratch, turns=300):
+    cassette, folder = conversation(turns, result_words=1, blob_bytes=60), scratch / "long"
+    settings = {key: value for key, value in cassette.exchanges[0].request.json.items() if key != "input"}
+    folder.mkdir()
+    (folder / "test_app.py").write_text(LONG.format(settings=settings))
+    (folder / "conftest.py").write_text(CLOCK)
+    with served(cassette, scratch / "long.json") as url:
+        pytest(folder, "respkit", "--respkit-record=once", url=url)
+    once = min(pytest(folder, "respkit")[0] for _ in range(3))
+    seconds, _, output = pytest(folder, "respkit", "--respkit-fuzz")
+    each = seconds / counted_in(output, "examples")
+    yield f"An example of a {turns}-turn test", each, "replaying it", once, "s CPU"
 
 
 def real_suite(scratch):

@@ -29,10 +29,10 @@ def recorded(project):
 
 def test_it_replays_with_no_key_and_recording_again_changes_no_line(recorded):
     before = recorded.files()
-    assert "respkit checked 2 requests in 1 test" in recorded.run().text
+    assert "respkit checked 2 requests in 1 test" in recorded.run(fresh=True).text
     recorded.record().assert_outcomes(passed=1)
     assert (recorded.files(), len(recorded.upstream.requests)) == (before, 2)
-    recorded.record(mode="all").assert_outcomes(passed=1)
+    recorded.record(mode="all", fresh=True).assert_outcomes(passed=1)
     after = recorded.files()
     assert after[CASSETTE] != before[CASSETTE] and after[SNAPSHOT] == before[SNAPSHOT]
 
@@ -257,7 +257,7 @@ def test_nothing_heavy_is_imported_until_a_test_needs_it(project):
         def test_light():
             assert not {"httpx", "msgspec", "vcr", "click", "respkit.session"} & set(sys.modules)
     """)
-    project.run().assert_outcomes(passed=1)
+    project.run(fresh=True).assert_outcomes(passed=1)
 
 
 def test_a_transcript_can_be_asserted_with_syrupys_fixture(project, monkeypatch):
