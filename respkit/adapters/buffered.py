@@ -14,6 +14,7 @@ from typing import Any
 from respkit.adapters import active
 from respkit.session import Reach
 from respkit.traffic import Request
+from respkit.traffic.request import is_handshake
 
 _lock = threading.Lock()
 _patches: dict[str, ExitStack] = {}
@@ -85,7 +86,7 @@ def wrap_aiohttp(send: Callable[..., Any]) -> Callable[..., Any]:
     async def _request(client: Any, method: str, url: Any, **kwargs: Any) -> Any:
         # aiohttp has a total timeout unless it is turned off.
         with _vetted(True):
-            is_upgrade = "sec-websocket-key" in map(str.lower, dict(kwargs.get("headers") or {}))
+            is_upgrade = is_handshake(dict(kwargs.get("headers") or {}))
             if not is_upgrade and _trip(method, str(client._build_url(url)), "aiohttp"):
                 return await client._request(method, url, **kwargs)
             return await send(client, method, url, **kwargs)

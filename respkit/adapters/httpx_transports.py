@@ -13,6 +13,7 @@ import anyio
 from respkit.adapters import active, sending
 from respkit.session import Reach, Session
 from respkit.traffic import FRAMING, Request
+from respkit.traffic.request import is_handshake
 from respkit.wire import Action, AwaitCancel, Break, Pause, Player, Recorder
 
 OTHER_RECORDER = (
@@ -74,7 +75,7 @@ def _headers(request: Any) -> dict[str, str]:
 
 def _is_upgrade(request: Any) -> bool:
     _seen.add(request)
-    return request.method == "GET" and "sec-websocket-key" in request.headers and active.current() is not None
+    return request.method == "GET" and is_handshake(request.headers) and active.current() is not None
 
 
 def _may_be_ours(request: Any) -> bool:

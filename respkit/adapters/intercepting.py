@@ -39,8 +39,7 @@ def _key_variables(interception: Interception) -> list[str]:
 
 def _is_azures(request: Request) -> bool:
     """A gateway or a private endpoint has a host name of its own, but Azure's paths and its header."""
-    has_its_path = "api-version" in request.query or "/openai/" in request.parts.path
-    has_its_path = has_its_path and request.host != "api.groq.com"
+    has_its_path = "api-version" in request.query or "/openai/deployments/" in request.parts.path
     return has_its_path or "api-key" in request.headers or origin_of(request.url) == "azure"
 
 

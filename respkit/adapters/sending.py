@@ -3,6 +3,7 @@
 from respkit.adapters import active, children
 from respkit.session import Session
 from respkit.traffic import Request
+from respkit.traffic.request import is_handshake
 from respkit.wire import Abilities, Player, Recorder
 
 _FULL = Abilities()
@@ -13,7 +14,7 @@ def send(
 ) -> tuple[Session, Player | Recorder] | None:
     """None if the request is no session's business."""
     __tracebackhide__ = True
-    if "sec-websocket-key" in headers:
+    if is_handshake(headers):
         # The adapter for WebSockets has had its turn, or will.
         return None
     try:

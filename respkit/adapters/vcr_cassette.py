@@ -13,6 +13,7 @@ from respkit.adapters.httpx_transports import OTHER_RECORDER
 from respkit.cassette import vcrpy
 from respkit.session import Reach, Session
 from respkit.traffic import Request
+from respkit.traffic.request import is_handshake
 from respkit.wire import Abilities, Break, Player, Recorder
 
 _ABILITIES = Abilities(streams=False)
@@ -63,7 +64,7 @@ def take_over(request: Any) -> bool:
     head, interception = _head(request), active.current()
     if not interception or not interception.session.handles(head):
         return False
-    if interception.session.scope.reach(head) is Reach.foreign or "sec-websocket-key" in head.headers:
+    if interception.session.scope.reach(head) is Reach.foreign or is_handshake(head.headers):
         return False
     if interception.online:
         interception.session.refuse(OTHER_RECORDER.format(head.host))
@@ -78,8 +79,7 @@ class _Cassette(vcr.cassette.Cassette):  # type: ignore[misc]
         return bool(interception and not interception.online)
 
     def filter_request(self, request: Any) -> Any:
-        is_upgrade = "sec-websocket-key" in request.headers
-        return request if active.handling(_head(request)) and not is_upgrade else None
+        return request if active.handling(_head(request)) and not is_handshake(request.headers) else None
 
     def can_play_response_for(self, request: Any) -> bool:
         if _send(request):

@@ -89,10 +89,7 @@ class Cassette:
         files.write_files({Path(path): self.scrubbed().encode(Path(path).suffix)})
 
     def scrubbed(self, scrubber: Scrubber | None = None) -> "Cassette":
-        if scrubber is None:
-            scrubber = Scrubber()
-            scrubber.learn_environment()
-        return replace(self, exchanges=scrubber.exchanges(self.exchanges))
+        return replace(self, exchanges=(scrubber or Scrubber.of_environment()).exchanges(self.exchanges))
 
     def encode(self, suffix: str = ".json") -> bytes:
         if suffix in files.YAML:

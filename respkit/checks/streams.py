@@ -220,10 +220,12 @@ def terminal_output(stream: Stream) -> Hits:
 @_rule("error", "Streaming clients never see these calls, or cannot show them as they happen.")
 def hidden_items(stream: Stream) -> Hits:
     """The terminal event lists a call or a tool result that the stream never showed."""
+    if not stream.streamed or stream.resumed:
+        return
     shown = {as_str(as_dict(event.get("item")).get("type")) for event in stream.events}
-    for index, item in enumerate(dicts(stream.final.get("output")) if stream.streamed else []):
+    for index, item in enumerate(dicts(stream.final.get("output"))):
         kind = grammar.kind_of(item)
-        if kind.startswith("function_call") and kind not in shown and not stream.resumed:
+        if kind.startswith("function_call") and kind not in shown:
             yield Hit(f"output[{index}]", f"This {kind} has no events of its own.")
 
 
@@ -240,10 +242,12 @@ def usage_incomplete(stream: Stream) -> Hits:
 @_rule("warning", "Strict decoders abort, and a call with no `call_id` cannot be answered.")
 def field_missing(stream: Stream) -> Hits:
     """The response or an item lacks a field that OpenAI always sends."""
-    for key in ("id", "created_at", "status", "model") if stream.final.get("object") != "response.compaction" else ():
-        if stream.final and stream.final.get(key) is None:
+    if not stream.final:
+        return
+    for key in ("id", "created_at", "status", "model"):
+        if stream.final.get(key) is None and stream.final.get("object") != "response.compaction":
             yield Hit(f"response.{key}", f"The response has no {key}.")
-    for index, item in enumerate(stream.turn.items if stream.final else []):
+    for index, item in enumerate(stream.turn.items):
         kind = grammar.kind_of(item)
         for key in {"function_call": ("call_id", "name", "id"), "message": ("id",), "reasoning": ("id",)}.get(kind, ()):
             if not item.get(key):

@@ -102,8 +102,8 @@ def _keywords(node: Node) -> Iterator[Problem]:
         yield Problem(f"'{schema['format']}' is not a valid format.")
     if _LOOKAROUND.search(_ESCAPES_AND_CLASSES.sub("_", as_str(schema.get("pattern")))):
         yield Problem("regex lookaround is not supported.")
-    for name in as_list(schema.get("required")) if "properties" in schema else []:
-        if as_str(name) not in as_dict(schema["properties"]):
+    for name in as_list(schema.get("required")):
+        if "properties" in schema and as_str(name) not in as_dict(schema["properties"]):
             yield Problem(f"Extra required key '{name}' supplied.")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from respkit.cassette import CassetteError
-from respkit.cli import check, diff, probe, recordings, serving
+from respkit.cli import check, diff, fuzz, probe, recordings, serve
 from respkit.cli.output import BadInput
 
 
@@ -25,8 +25,8 @@ class _Commands(click.Group):
         recordings.convert,
         check.check,
         diff.diff,
-        serving.serve,
-        serving.fuzz,
+        serve.serve,
+        fuzz.fuzz,
         probe.probe,
     ],
 )

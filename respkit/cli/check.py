@@ -101,8 +101,7 @@ def _load(file: Path, url: str, *, is_named: bool) -> Cassette:
 
 
 def _findings(file: Path, cassette: Cassette, rulebook: Rulebook, *, is_named: bool) -> Iterator[Located]:
-    scrubber = Scrubber()
-    scrubber.learn_environment()
+    scrubber = Scrubber.of_environment()
     cassette.scrubbed(scrubber)
     # A scripted cassette, such as a saved fuzz case, is often wrong on purpose.
     exchanges = cassette.exchanges if is_named or not cassette.scripted else []

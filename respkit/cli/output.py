@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from respkit.cassette import files
-from respkit.protocol.values import dumps, printable
+from respkit.protocol.values import dumps, encodable, printable
 
 if TYPE_CHECKING:
     from respkit.report import RunResult
@@ -47,8 +47,11 @@ def write_report(path: Path, run: "RunResult") -> None:
 
 
 def say(text: str, color: str | None = None, *, err: bool = False) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    click.secho(printable(text).encode(encoding, "backslashreplace").decode(encoding), fg=color, err=err)
+    click.secho(encodable(printable(text), sys.stdout), fg=color, err=err)
+
+
+def tell(text: str) -> None:
+    say(text, err=True)
 
 
 def say_json(value: Any) -> None:

@@ -6,7 +6,7 @@ import runpy
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,6 +16,9 @@ from respkit.cli.output import BadInput
 from respkit.portable import tomllib
 from respkit.protocol.values import as_dict
 from respkit.review.mask import Mask
+
+if TYPE_CHECKING:
+    from respkit.modes import Settings
 
 
 def _load(context: click.Context, parameter: click.Parameter, names: tuple[str, ...]) -> None:
@@ -41,6 +44,10 @@ load_option = click.option(
     expose_value=False,
     help="Add the quirks and rules that it declares, such as those of conftest.py.",
 )
+
+
+ignore_option = click.option("--ignore", multiple=True, metavar="PATH", help="A path in requests that may differ.")
+hide_option = click.option("--hide", multiple=True, metavar="REGEX", help="Text in requests that may differ.")
 
 
 def loaded() -> tuple[str, ...]:
@@ -77,3 +84,12 @@ def rulebook(more: Iterable[str] = ()) -> Rulebook:
         return catalogue.in_force().rulebook(parse_levels([*setting("respkit_rules"), *more]))
     except ValueError as error:
         raise BadInput(f"{error} A rule of the project's own needs --load, as in `--load conftest.py`.") from None
+
+
+def server_settings(ignore: Iterable[str], hide: Iterable[str], delivery: str = "events") -> "Settings":
+    from respkit.modes import Settings
+
+    hint = "run `respkit serve CASSETTE --upstream URL`"
+    # One recording answers a request that streams, waits or polls.
+    lenient = mask(["stream", "background", *ignore], hide)
+    return Settings(rulebook(), lenient, delivery=delivery, hints=lambda _: hint)

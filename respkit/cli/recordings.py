@@ -30,7 +30,8 @@ def show(file: Path, run: bool, report: Path | None, as_json: bool) -> None:
         from respkit.report.conversations import conversation_of
 
         shown = TestResult(str(file), is_test=False, conversation=conversation_of(exchanges))
-        shown.notes += ["scripted: no server said this"] if cassette.scripted else []
+        if cassette.scripted:
+            shown.notes.append("scripted: no server said this")
         write_report(report, RunResult([shown]))
     if as_json:
         entries = (

@@ -227,8 +227,10 @@ class Core:
             raise
 
     async def _tell(self, listener: Listener | None, deltas: list[Delta]) -> None:
-        for delta in deltas if listener else ():
-            if listener and inspect.isawaitable(result := listener(delta)):
+        if listener is None:
+            return
+        for delta in deltas:
+            if inspect.isawaitable(result := listener(delta)):
                 await self.io.settle(result)
 
 

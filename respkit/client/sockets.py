@@ -22,7 +22,6 @@ class Closed(Exception):
 
 class Socket:
     def __init__(self, io: IO, response: httpx.Response, timeout: float) -> None:
-        self.is_used = False
         self._io, self._response, self._timeout = io, response, timeout
         self._stream: Any = response.extensions["network_stream"]
         self._framing = Framing(ConnectionType.CLIENT)
@@ -59,7 +58,6 @@ class Socket:
                 return arrived
 
     def note_ended(self, response_id: str) -> None:
-        self.is_used = True
         self._ended |= {response_id} - {""}
 
     async def close(self) -> None:

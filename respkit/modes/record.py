@@ -71,8 +71,7 @@ class Record(Mode):
 
     def _save(self, steps: list[Step]) -> Saved:
         """Raises CassetteError if the old cassette is worth more."""
-        scrubber = Scrubber()
-        scrubber.learn_environment()
+        scrubber = Scrubber.of_environment()
         cassette = self._scrubbed(steps, scrubber)
         failures = outages(cassette.exchanges)
         if self._old and (new := failures - outages(self._old.exchanges)):

@@ -110,9 +110,11 @@ class Campaign:
         findings.results[case] = search.try_alone(*self.options.catalogue.plan(case))
 
     def _combine(self, suite: Suite) -> None:
+        if not self.options.examples:
+            return
         found_alone = self._found()
         sound: dict[str, list[Use]] = {}
-        for test in suite.for_combining() if self.options.examples else ():
+        for test in suite.for_combining():
             uses = [use for each in suite.surveys[test].candidates for use in self.options.catalogue.plan(each.case)]
             troubled = suite.troubled(test) | suite.surveys[test].known
             sound[test] = [use for use in uses if use.quirk.name not in troubled]

@@ -28,7 +28,7 @@ class WideFixtures:
     _modes: dict[str, Mode] = field(default_factory=dict)
 
     def steps_for(self, item: pytest.Item) -> list[Step]:
-        names = getattr(item, "fixturenames", ()) if self._modes else ()
+        names = getattr(item, "fixturenames", ())
         return [step for name in names if name in self._modes for step in self._modes[name].session.trace]
 
     def set_up(

@@ -21,7 +21,7 @@ from respkit.plugin.campaign import Campaign, Findings, noting_errors
 from respkit.plugin.runner import Runner
 from respkit.plugin.subject import BadSetting, Subject, Unfit
 from respkit.plugin.trials import AfterFuzzing, Case, Failing, Unforeseen
-from respkit.protocol.values import counted
+from respkit.protocol.values import counted, encodable
 from respkit.report import TestResult, terminal
 
 _PROGRESS_EVERY = 30
@@ -199,12 +199,7 @@ class Fuzzer:
         # A worker's standard output goes nowhere.
         stream = sys.__stderr__ if hasattr(self._config, "workerinput") else sys.stdout
         if stream:
-            print(
-                text.encode(stream.encoding, "backslashreplace").decode(stream.encoding),
-                end="",
-                file=stream,
-                flush=True,
-            )
+            print(encodable(text, stream), end="", file=stream, flush=True)
 
 
 def _notes(result: FuzzResult, known_here: set[str]) -> list[str]:

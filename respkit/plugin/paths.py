@@ -61,8 +61,8 @@ def fixture_cassette(item: pytest.Item, fixture: pytest.FixtureDef[Any]) -> Path
             module = config.rootpath / "plugins.py"
     if callspec := getattr(item, "callspec", None):
         varied = sorted(internals.fixtures_behind(item, fixture) & callspec.params.keys())
-        ids = [_parameter_id(callspec.params[each], callspec.indices[each]) for each in varied]
-        name += f"[{'-'.join(ids)}]" if ids else ""
+        if ids := [_parameter_id(callspec.params[each], callspec.indices[each]) for each in varied]:
+            name += f"[{'-'.join(ids)}]"
     file = portable_name(FIXTURE_PREFIX + name, force_hash=name != name.lower())
     return module_folder(config, module) / f"{file}.json"
 

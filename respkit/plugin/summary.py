@@ -13,6 +13,7 @@ from respkit.plugin import grouping, reports
 from respkit.plugin.options import base_url, is_adopting, is_fuzzing
 from respkit.plugin.shared import WORKER_KEY, Shared
 from respkit.plugin.unused import find_unused, is_full_run
+from respkit.protocol.values import encodable
 from respkit.report import RunResult, Spending, Unused, annotations, terminal, writing
 from respkit.sources.budget import Budget
 
@@ -94,8 +95,7 @@ class Summary:
             lines += annotations.of_run(self.run)
         if lines:
             terminalreporter.write_sep("-", "respkit")
-            encoding = sys.stdout.encoding or "utf-8"
-            terminalreporter.write_line("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+            terminalreporter.write_line(encodable("\n".join(lines), sys.stdout))
 
 
 def _spending(budget: Budget) -> Spending | None:

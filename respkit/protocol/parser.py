@@ -54,7 +54,9 @@ class Parser:
             if self._body is not None:
                 self._body.append(chunk)
         deltas = self._deltas = []
-        for block in self._decoder.feed(chunk) if self._decoder and not self.done else ():
+        if self._decoder is None or self.done:
+            return deltas
+        for block in self._decoder.feed(chunk):
             if self._run and (delta := self._run(block)):
                 deltas.append(delta)
             elif self._take_block(block):

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 import msgspec
 
@@ -119,6 +119,12 @@ def strings_in(value: Any) -> Iterator[str]:
 def printable(text: str) -> str:
     """Spell out the characters that a terminal or an editor would act on."""
     return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def encodable(text: str, stream: TextIO) -> str:
+    """Spell out the characters that a stream's encoding lacks."""
+    encoding = stream.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def brief(value: Any, limit: int = 80) -> str:

@@ -44,14 +44,14 @@ def of_run(run: RunResult) -> str:
     sections = ["## respkit", fenced(terminal.headlines(run))]
     if run.changed:
         sections += ["### Changed requests", *of_changes(run.changes(), "test")]
-        sections += [f"To approve them, run {code(run.approve_command)}."] if run.approve_command else []
+        if run.approve_command:
+            sections.append(f"To approve them, run {code(run.approve_command)}.")
     if bugs := run.distinct_bugs():
         sections.append("### Findings")
     for hits in bugs:
         sections += [fenced([terminal.bug_entry(next(iter(hits.values())))]), _places(list(hits))]
-    if others := [
-        each for each in run.tests if each.failure and not each.hunks and not (each.fuzz and each.fuzz.new_bugs)
-    ]:
+    failed = [each for each in run.tests if each.failure and not each.hunks]
+    if others := [each for each in failed if not (each.fuzz and each.fuzz.new_bugs)]:
         sections.append("### Other failures")
     for each in others[:_MOST_PLACES]:
         sections += [f"#### {code(each.test)}", fenced([each.failure])]

@@ -186,12 +186,8 @@ def _warnings(run: RunResult) -> Iterator[str]:
         yield f"{finding}\n  In {_first_of(tests[rule])}"
 
 
-def _fuzz_results(run: RunResult) -> dict[str, FuzzResult]:
-    return {each.test: each.fuzz for each in run.tests if each.fuzz and not each.fuzz.skipped}
-
-
 def _fuzzed(run: RunResult) -> Iterator[str]:
-    results = list(_fuzz_results(run).values())
+    results = list(run.fuzz_results().values())
     if results:
         examples, bugs = sum(each.examples for each in results), len(run.distinct_bugs())
         line = f"Fuzzed {counted(len(results), 'test')} with {counted(examples, 'example')}"
@@ -214,7 +210,7 @@ def _bugs(run: RunResult) -> Iterator[str]:
 
 
 def _undecided(run: RunResult) -> Iterator[str]:
-    results = _fuzz_results(run)
+    results = run.fuzz_results()
     yield from open_questions((test, question) for test, result in results.items() for question in result.undecided)
     if not_played := sorted({name for result in results.values() for name in result.not_played}):
         yield f"  not tried where the connection could not carry them: {', '.join(not_played)}"

@@ -7,7 +7,7 @@ from respkit.protocol.values import Json, as_str, brief, printable
 from respkit.review.layout import Layout
 from respkit.traffic import Exchange, Request
 from respkit.traffic.conversation import walk
-from respkit.traffic.messages import message_type
+from respkit.traffic.messages import method_of
 
 Line = tuple[str, str]
 
@@ -32,7 +32,8 @@ def describe(item: Json) -> Line:
     if kind == "message":
         others = [f"[{part.get('type')}]" for part in parts_of(item) if not part.keys() & {"text", "refusal"}]
         speaker, text = as_str(item.get("role")) or "assistant", " ".join([message_text(item), *others])
-        speaker += " (commentary)" if item.get("phase") == "commentary" else ""
+        if item.get("phase") == "commentary":
+            speaker += " (commentary)"
     elif kind == "reasoning":
         blob = as_str(item.get("encrypted_content"))
         text = f"{SUMMARY.read(item)}{THINKING.read(item)}".strip()
@@ -47,8 +48,8 @@ def describe(item: Json) -> Line:
 
 
 def heading_of(request: Request) -> str:
-    method = message_type(request) if request.on_socket and request.route else request.method
-    return printable(f"{method} {request.host}{request.parts.path} {as_str(request.fields.get('model'))}".rstrip())
+    model = as_str(request.fields.get("model"))
+    return printable(f"{method_of(request)} {request.host}{request.parts.path} {model}".rstrip())
 
 
 def ending_of(exchange: Exchange) -> str:

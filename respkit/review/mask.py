@@ -47,8 +47,9 @@ class Mask:
 
     def _hide(self, text: str) -> str:
         # The server's ids are named by where they came from anyway, and hidden they could not be traced.
-        for pattern in () if _ISSUED_ID.fullmatch(text) else self._patterns:
-            text = pattern.sub("<hidden>", text)
+        if not _ISSUED_ID.fullmatch(text):
+            for pattern in self._patterns:
+                text = pattern.sub("<hidden>", text)
         return self.without_days(text)
 
 

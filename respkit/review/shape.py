@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from respkit.protocol import sse
-from respkit.protocol.values import printable
+from respkit.protocol.values import as_dict, printable
 from respkit.traffic import Exchange
 
 # These hold the client's own keys, or items, whose shape is taken by their type.
@@ -37,7 +37,7 @@ def _shape(exchanges: list[Exchange]) -> dict[str, set[str]]:
 
 def _paths(value: Any, prefix: str) -> Iterator[str]:
     for each in value if isinstance(value, list) else [value]:
-        for key, inner in each.items() if isinstance(each, dict) else ():
+        for key, inner in as_dict(each).items():
             yield prefix + key
             if key not in _CLOSED:
                 yield from _paths(inner, f"{prefix}{key}.")

@@ -46,6 +46,15 @@ class Scrubber:
         self._azure_bearer = ""
         self._clean: dict[str, str] = {}
 
+    @classmethod
+    def of_environment(cls) -> "Scrubber":
+        """One that knows the secrets in the environment's variables."""
+        scrubber = cls()
+        scrubber.learn(evidence.in_environment())
+        if _may_be_secret(key := os.environ.get(KEY_VARIABLE["azure"], "")):
+            scrubber._azure_bearer = f"Bearer {key}"
+        return scrubber
+
     def learn(self, secrets: Iterable[Secret], mark: str = REDACTED) -> None:
         for secret in secrets:
             # A person's address may well have a word such as `test` in it.
@@ -63,11 +72,6 @@ class Scrubber:
         """One that stands where a recording has a mark."""
         if looks_random(value):
             self.learn([Secret(value, SecretKind.credential, "a request, where its recording is redacted")])
-
-    def learn_environment(self) -> None:
-        self.learn(evidence.in_environment())
-        if _may_be_secret(key := os.environ.get(KEY_VARIABLE["azure"], "")):
-            self._azure_bearer = f"Bearer {key}"
 
     def learn_headers(self, headers: dict[str, str]) -> None:
         secrets = [secret for secret in evidence.in_headers(headers) if _may_be_secret(secret.value)]

@@ -64,12 +64,9 @@ class Probe:
             results = [*self._text(), *self._tools(), *self._truncation(), *self._errors(), *self._socket()]
         broken: dict[str, Result] = {}
         for number, exchange in enumerate(self.exchanges, 1):
-            whole = exchange.response.ending == "closed"
-            for found in (
-                check_response(exchange.response.body, whole=whole)
-                if (exchange.response.ok and not exchange.request.on_socket) or exchange.has_turn
-                else ()
-            ):
+            if not exchange.has_turn and (exchange.request.on_socket or not exchange.response.ok):
+                continue
+            for found in check_response(exchange.response.body, whole=exchange.response.ending == "closed"):
                 status: Status = "wrong" if found.severity == "error" else "odd"
                 if found.rule not in broken or (status, broken[found.rule].status) == ("wrong", "odd"):
                     broken[found.rule] = Result(
@@ -114,12 +111,10 @@ class Probe:
                 yield failed
             elif exchange.response.streamed != (exchange is streamed):
                 yield Result(name, "wrong", "The answer is in the other form.", "No client can read it.")
+            elif exchange.turn.text:
+                yield Result(name, "ok")
             else:
-                yield (
-                    Result(name, "ok")
-                    if exchange.turn.text
-                    else Result(name, "model did not cooperate", "It gave no text.")
-                )
+                yield Result(name, "model did not cooperate", "It gave no text.")
         if streamed.error or waited.error:
             return
         if streamed.response.ending != "closed":
@@ -191,12 +186,11 @@ class Probe:
             yield Result("encrypted reasoning", "ok")
         history: list[Entry] = [User(_QUESTION), streamed.turn, *(ToolResult(call.call_id, "21 C") for call in calls)]
         after = self._ask(history, tools=[_TOOL], tool_choice="none")
-        detail = f"HTTP {after.response.status}: {after.error}"
-        yield (
-            Result("continuation", "wrong", detail, "No tool loop can finish.")
-            if after.error
-            else Result("continuation", "ok")
-        )
+        if after.error:
+            detail = f"HTTP {after.response.status}: {after.error}"
+            yield Result("continuation", "wrong", detail, "No tool loop can finish.")
+        else:
+            yield Result("continuation", "ok")
 
     def _truncation(self) -> Iterator[Result]:
         cut = self._ask("Write a long story about the sea.", max_output_tokens=16)

@@ -15,7 +15,7 @@ from respkit.scrubbing import Scrubber
 from respkit.session import Step
 from respkit.session.errors import difference
 from respkit.traffic import Exchange, Request, Response
-from respkit.traffic.messages import message_type
+from respkit.traffic.messages import method_of
 from respkit.traffic.request import with_transport
 
 
@@ -76,10 +76,10 @@ class Log:
     problems: int = 0
 
     def __call__(self, request: Request, result: Step | Exception) -> None:
-        scrubber = Scrubber()
-        scrubber.learn_environment()
-        method = message_type(request) if request.on_socket and request.route else request.method
-        line = f"{printable(method)} {scrubber.request(replace(request, json=None, content=b'')).parts.path}"
+        scrubber = Scrubber.of_environment()
+        line = (
+            f"{printable(method_of(request))} {scrubber.request(replace(request, json=None, content=b'')).parts.path}"
+        )
         if isinstance(result, Exception):
             self.problems += 1
             self.write(f"{line} refused: {result}")

@@ -210,8 +210,7 @@ class Session:
 
     def scrubber(self) -> Scrubber:
         """One that knows each secret of the environment and of the requests so far."""
-        scrubber = Scrubber()
-        scrubber.learn_environment()
+        scrubber = Scrubber.of_environment()
         for entry in list(self._entries):
             scrubber.request(entry.request)
             scrubber.learn_headers(entry.exchange.response.headers)

@@ -77,3 +77,8 @@ def in_lane(message: Message, lane: str) -> Message:
 
 def message_type(request: Request) -> str:
     return CREATE if request.creates else as_str(request.fields.get("type")) or "message"
+
+
+def method_of(request: Request) -> str:
+    """As a person would name it."""
+    return message_type(request) if request.on_socket and request.route else request.method

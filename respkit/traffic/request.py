@@ -1,6 +1,7 @@
 """A request, and which call of the API it is."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -148,3 +149,8 @@ def responses_suffix(path: str) -> str:
 def with_transport(url: str, *, socket: bool) -> str:
     """The same place, as a WebSocket's URL or as one of HTTP."""
     return re.sub(r"\A(?:http|ws)", "ws" if socket else "http", url)
+
+
+def is_handshake(headers: Iterable[str]) -> bool:
+    """Whether a request with these headers asks for a WebSocket, to any API."""
+    return "sec-websocket-key" in map(str.lower, headers)

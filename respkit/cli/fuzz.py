@@ -1,12 +1,9 @@
-"""`respkit serve` and `respkit fuzz`. Each imports its machinery only when it runs."""
+"""`respkit fuzz`. It imports its machinery only when it runs."""
 
-import os
 import shutil
-import signal
 import sys
-import threading
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,105 +12,21 @@ import click
 
 from respkit import catalogue
 from respkit.cassette import Cassette
-from respkit.cassette.locks import claimed
 from respkit.cli import project
 from respkit.cli.output import (
     BadInput,
-    a_file,
-    base_url,
     existing,
     json_option,
     report_option,
     say,
     say_json,
+    tell,
     write_report,
 )
 from respkit.portable import command_line
 
 if TYPE_CHECKING:
     from respkit.fuzz.results import FuzzResult
-    from respkit.modes import Settings
-
-_tell = partial(say, err=True)
-
-
-_ignore_option = click.option("--ignore", multiple=True, metavar="PATH", help="A path in requests that may differ.")
-_hide_option = click.option("--hide", multiple=True, metavar="REGEX", help="Text in requests that may differ.")
-
-
-def _settings(ignore: Sequence[str], hide: Sequence[str], delivery: str = "events") -> "Settings":
-    from respkit.modes import Settings
-
-    hint = "run `respkit serve CASSETTE --upstream URL`"
-    # One recording answers a request that streams, waits or polls.
-    mask = project.mask(["stream", "background", *ignore], hide)
-    return Settings(project.rulebook(), mask, delivery=delivery, hints=lambda _: hint)
-
-
-@click.command()
-@click.argument("cassettes", nargs=-1, required=True, type=a_file)
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="The default is any free port.")
-@click.option("--upstream", metavar="URL", help="Record from this base URL into the one cassette.")
-@click.option("--force", is_flag=True, help="With --upstream, replace a cassette that exists.")
-@click.option("--record", type=click.Choice(["new"]), help="With --upstream, record only what the cassette lacks.")
-@click.option("--run", is_flag=True, help="Play a server that runs its own tools: one response for each cassette.")
-@click.option("--paced", is_flag=True, help="Keep the recorded pace.")
-@_ignore_option
-@_hide_option
-@project.load_option
-def serve(
-    cassettes: list[Path],
-    port: int,
-    upstream: str | None,
-    force: bool,
-    record: str | None,
-    run: bool,
-    paced: bool,
-    ignore: Sequence[str],
-    hide: Sequence[str],
-) -> None:
-    """Replay cassettes on loopback, until stopped. Exits with 1 if a request was refused or differed."""
-    from respkit.modes import Files, Lenient, Record
-    from respkit.modes.extend import Extend
-    from respkit.server import require_extra
-    from respkit.server.standalone import Keeper, Log, merged
-
-    if upstream and (len(cassettes) > 1 or run):
-        raise BadInput("--upstream records into one cassette, and does not go with --run.")
-    if record and not upstream:
-        raise BadInput("--record=new needs --upstream.")
-    settings, path = _settings(ignore, hide, "paced" if paced else "events"), cassettes[0]
-    with ExitStack() as stack:
-        if upstream:
-            stack.enter_context(claimed(path))
-            if path.exists() and not (force or record):
-                raise BadInput(f"{path} exists. Pass --force to record over it, or --record=new to add to it.")
-            is_extended = record and path.exists() and not force
-            recording = (
-                Extend(Files(path), settings, Cassette.load(path)) if is_extended else Record(Files(path), settings)
-            )
-            stack.enter_context(keeper := Keeper(recording, _tell))
-            log = Log(recording, _tell, on_answer=keeper.changed.set)
-        else:
-            log = Log(Lenient(settings, path, merged(cassettes, run)), _tell, shows_differences=not run)
-        require_extra()
-        from respkit.server.app import Front
-        from respkit.server.desk import Desk
-
-        desk = Desk(log.mode, upstream and base_url(upstream))
-        desk.observe = log
-        stopped = threading.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stopped.set())
-        try:
-            url = stack.enter_context(Front(desk).serving(port))
-        except OSError as error:
-            raise BadInput(f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}.") from None
-        say(f"OPENAI_BASE_URL={url}")
-        # On Windows, Ctrl-C does not interrupt a wait that has no limit.
-        while not stopped.wait(1):
-            pass
-    sys.exit(1 if log.problems else 0)
 
 
 @click.command()
@@ -132,8 +45,8 @@ def serve(
 @click.option("--timeout", default=60.0, show_default=True, help="The seconds that one run may take.")
 @click.option("--stall", type=float, metavar="SECONDS", help="Try stalls too. The program must give up in this time.")
 @click.option("--jobs", type=click.IntRange(1), default=1, show_default=True, help="The runs that go side by side.")
-@_ignore_option
-@_hide_option
+@project.ignore_option
+@project.hide_option
 @project.load_option
 @report_option
 @json_option
@@ -179,11 +92,12 @@ def fuzz(
     chosen = in_force.select(profile, filter(None, quirks.split(",")))
     options = Options(in_force, chosen, examples, seconds, seed, in_force.plan(case) if case else (), save, jobs=jobs)
     known_names = [in_force.quirk(name).name for name in known.split(",") if name]
-    settings = _settings(ignore, hide)
+    settings = project.server_settings(ignore, hide)
     open_mode = partial(Replay, Files(cassette), recorded=Cassette.load(cassette))
     first = open_mode(settings)
     flags = [*(f"--ignore={each}" for each in ignore), *(f"--hide={each}" for each in hide), f"--timeout={timeout:g}"]
-    flags += [f"--stall={stall:g}"] if stall else []
+    if stall:
+        flags.append(f"--stall={stall:g}")
     with closing(Program(command, settings, open_mode, timeout + (stall or 0), stall)) as program:
         outcome = program.run(first).outcome
         if first.failure or outcome.text:
@@ -222,4 +136,4 @@ def _rerun(cassette: Path, flags: list[str], command: list[str], case: str) -> s
 
 def _show_progress(result: "FuzzResult") -> None:
     if result.examples % 20 == 0:
-        _tell(f"{result.examples} examples so far")
+        tell(f"{result.examples} examples so far")
