@@ -85,6 +85,7 @@ _TARGETS: dict[str, list[Target]] = {
         Target("socket", "connect_ex", sockets.wrap_connect),
         Target("", "getaddrinfo", sockets.wrap_getaddrinfo),
     ],
+    "uvloop": [Target("Loop", "create_connection", sockets.wrap_create_connection)],
     "threading": [Target("Thread", "start", children.wrap_thread_start)],
     "concurrent.futures.thread": [Target("ThreadPoolExecutor", "submit", children.wrap_submit)],
     "subprocess": [Target("Popen", "__init__", children.wrap_popen)],

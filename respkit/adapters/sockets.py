@@ -66,5 +66,19 @@ def wrap_getaddrinfo(getaddrinfo: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
+def wrap_create_connection(create: Callable[..., Any]) -> Callable[..., Any]:
+    """For an event loop that looks up and connects from C."""
+
+    @wraps(create)
+    async def guarded(loop: Any, factory: Any, host: Any = None, port: Any = None, **options: Any) -> Any:
+        __tracebackhide__ = True
+        interception = active.current()
+        if interception and host and str(port).isdecimal() and not active.vetted.get():
+            _check(interception.session, _text(host), int(port))
+        return await create(loop, factory, host, port, **options)
+
+    return guarded
+
+
 def _text(host: str | bytes) -> str:
     return host.decode() if isinstance(host, bytes) else host

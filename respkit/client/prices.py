@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 
 from respkit.protocol import Turn
+from respkit.protocol.models import reasons
 from respkit.protocol.values import Json, as_dict, as_str
 
+_SEARCH, _PREVIEW_SEARCH = 0.01, 0.025
 _NEEDS_EXTRA = "Listed prices need the `prices` extra of respkit, and Python 3.11. Install it, or pass `rates`."
 
 
@@ -24,9 +26,10 @@ class Rates:
     cache_write: float | None = None
     above: "tuple[int, Rates] | None" = None
     _: KW_ONLY
-    web_search: float = 0.01
+    web_search: float | None = None
     file_search: float = 0.0025
     container: float = 0.03
+    """For each gigabyte of its memory."""
     image: float | None = None
     """Without it, an image costs what its model lists for its tokens."""
 
@@ -36,8 +39,8 @@ def cost(turns: Turn | Iterable[object], rates: Rates | None = None) -> float | 
     priced = [each for each in ([turns] if isinstance(turns, Turn) else turns) if isinstance(each, Turn)]
     fees = rates or Rates(0, 0)
     # A container is paid for once, however many turns use it.
-    containers = {_container(item) for turn in priced for item in turn.items} - {""}
-    costs: list[float | None] = [len(containers) * fees.container]
+    sizes = {_container(item): turn.tool_tier.container_gigabytes for turn in reversed(priced) for item in turn.items}
+    costs: list[float | None] = [size * fees.container for container, size in sizes.items() if container]
     for turn in priced:
         costs += [_tokens(turn, rates), _searches(turn, fees), _images(turn, fees)]
     return None if None in costs else sum(each or 0.0 for each in costs)
@@ -58,7 +61,9 @@ def _searches(turn: Turn, fees: Rates) -> float:
         # Opening a page and looking in it are free.
         actions = [as_dict(item.get("action")).get("type", "search") for item in _finished(turn, "web_search_call")]
         searches = actions.count("search")
-    return searches * fees.web_search + len(_finished(turn, "file_search_call")) * fees.file_search
+    listed = _PREVIEW_SEARCH if turn.tool_tier.has_preview_search and not reasons(turn.model) else _SEARCH
+    fee = listed if fees.web_search is None else fees.web_search
+    return searches * fee + len(_finished(turn, "file_search_call")) * fees.file_search
 
 
 def _images(turn: Turn, fees: Rates) -> float | None:

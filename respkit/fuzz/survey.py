@@ -37,6 +37,8 @@ class Reach:
     kind: str
     """Two responses stand for each other only if they are of one kind."""
     by_extent: tuple[frozenset[int], ...]
+    lines: int = 0
+    """The same for two that take the same branches."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Survey:
         """One that only a test with just the same code can stand for."""
         reaches, wholes = {}, set()
         for number, reach in self.reaches.items():
-            wholes.add(whole := hash((self.body, *sorted(reach.by_extent[Extent.all]))))
+            wholes.add(whole := hash((self.body, reach.lines, *sorted(reach.by_extent[Extent.all]))))
             reaches[number] = Reach(reach.kind, (frozenset({whole}),) * len(Extent))
         return replace(self, reaches=reaches, for_combining=frozenset(wholes))
 
@@ -80,7 +82,7 @@ class Survey:
         reaches = {}
         for number, reach in self.reaches.items():
             more = _numbered(reach.kind, switches)
-            reaches[number] = Reach(reach.kind, tuple(each | more for each in reach.by_extent))
+            reaches[number] = replace(reach, by_extent=tuple(each | more for each in reach.by_extent))
         return replace(self, reaches=reaches)
 
     def reach_of(self, number: int, extent: Extent) -> frozenset[int]:
@@ -104,10 +106,12 @@ def survey_of(course: Course, footprint: Footprint, quirks: Sequence[Quirk]) -> 
         reading = [*streaming, *map(name_of, passage.readers)]
         everything = [*reading, sender + turn[0], *map(name_of, passage.afterwards), *inputs]
         everything += [name + word + turn[0] for name, word in switches]
+        everything += [f"{name_of(code)} {line}" for code, line in passage.lines if code in passage.readers]
         everything += [each + turn[1] for each in _contents(original)]
         kind = f"{original.stream} {original.exchange.request.on_socket} "
         by_extent = (_numbered(kind, names) for names in (sending, streaming, reading, everything))
-        survey.reaches[number] = Reach(kind, tuple(by_extent))
+        lines = _numbered(kind, (f"{name_of(code)} {line}" for code, line in passage.lines))
+        survey.reaches[number] = Reach(kind, tuple(by_extent), hash(lines))
         meeting = map(name_of, passage.readers_of_whole) if passage.shows_its_readers else [sender]
         survey.for_combining |= _numbered(kind, meeting)
     return survey

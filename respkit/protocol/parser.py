@@ -10,7 +10,7 @@ from respkit.protocol import grammar, sse
 from respkit.protocol.assembly import Assembly, Slot
 from respkit.protocol.errors import ProviderError, StreamEnded, read_error
 from respkit.protocol.grammar import DELTAS, FINALS, PARTS, REFUSAL, TERMINAL, Channel
-from respkit.protocol.turn import Delta, StopReason, ToolUsage, Turn, Usage
+from respkit.protocol.turn import Delta, StopReason, ToolTier, ToolUsage, Turn, Usage
 from respkit.protocol.values import Json, as_dict, as_str, brief, dicts, try_loads
 
 
@@ -202,6 +202,7 @@ class Parser:
             status=status,
             service_tier=as_str(response.get("service_tier")),
             tool_usage=ToolUsage.from_response(response),
+            tool_tier=ToolTier.from_response(response),
         )
         for position, slot in enumerate(self._items.ordered(terminal)):
             item = slot.item(completed=status == "completed")

@@ -82,6 +82,23 @@ class ToolUsage(Struct, frozen=True):
         return cls(searches, as_str(tool.get("model")), image("input_tokens"), pixels, image("output_tokens"))
 
 
+class ToolTier(Struct, frozen=True):
+    """What in the offered tools decides their fees."""
+
+    has_preview_search: bool = False
+    container_gigabytes: int = 1
+
+    @classmethod
+    def from_response(cls, response: Json) -> "ToolTier":
+        has_preview, gigabytes = False, 1
+        for tool in dicts(response.get("tools")):
+            has_preview |= as_str(tool.get("type")).startswith("web_search_preview")
+            memory = as_str(as_dict(tool.get("container") or tool.get("environment")).get("memory_limit"))
+            if memory[:-1].isdecimal():
+                gigabytes = max(gigabytes, int(memory[:-1]))
+        return cls(has_preview, gigabytes)
+
+
 def _count(value: Any, *path: str) -> int:
     for key in path:
         value = as_dict(value).get(key)
@@ -143,6 +160,7 @@ class Turn(Struct, tag="turn"):
     service_tier: str = ""
     sightings: list[Sighting] = []
     tool_usage: ToolUsage | None = None
+    tool_tier: ToolTier = ToolTier()
 
     @property
     def text(self) -> str:

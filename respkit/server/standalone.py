@@ -77,9 +77,8 @@ class Log:
 
     def __call__(self, request: Request, result: Step | Exception) -> None:
         scrubber = Scrubber.of_environment()
-        line = (
-            f"{printable(method_of(request))} {scrubber.request(replace(request, json=None, content=b'')).parts.path}"
-        )
+        path = scrubber.request(replace(request, json=None, content=b"")).parts.path
+        line = f"{printable(method_of(request))} {path}"
         if isinstance(result, Exception):
             self.problems += 1
             self.write(f"{line} refused: {result}")

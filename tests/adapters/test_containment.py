@@ -1,5 +1,6 @@
 """Nothing gets out."""
 
+import asyncio
 import http.client
 import multiprocessing
 import os
@@ -28,6 +29,20 @@ def test_a_library_that_is_not_hooked_is_stopped_at_the_socket(path, upstream, m
     with pytest.raises(ReplayError, match="respkit_server"), use_cassette(path, record=record), suppress(Exception):
         http.client.HTTPConnection("127.0.0.1", upstream.server_port).request("POST", "/v1/responses")
     assert upstream.requests == []
+
+
+def test_uvloop_is_stopped_too(path, upstream, monkeypatch):
+    uvloop = pytest.importorskip("uvloop")
+
+    async def connect():
+        _, writer = await asyncio.open_connection(*upstream.server_address)
+        writer.close()
+
+    with use_cassette(path):
+        uvloop.run(connect())
+    monkeypatch.setenv("OPENAI_BASE_URL", upstream.url)
+    with pytest.raises(ReplayError, match="respkit_server"), use_cassette(path), suppress(Exception):
+        uvloop.run(connect())
 
 
 def test_a_web_host_is_not_even_looked_up(path):

@@ -294,6 +294,10 @@ def test_the_fees_of_hosted_tools():
     assert cost(used(search), Rates(0, 0, web_search=0.025)) == pytest.approx(0.025)
     coded = used({"type": "code_interpreter_call", "container_id": "cntr_1"})
     assert cost([coded, coded], free) == pytest.approx(0.03)
+    large = [{"type": "code_interpreter", "container": {"type": "auto", "memory_limit": "16g"}}]
+    assert cost(used(*coded.items, tools=large), free) == pytest.approx(0.48)
+    previews = [used(search, model=model, tools=[{"type": "web_search_preview"}]) for model in ("gpt-4.1", "gpt-5")]
+    assert [cost(each, free) for each in previews] == [0.025, 0.01]
     image = {"type": "image_generation_call"}
     assert (cost(used(image), free), cost(used(image), Rates(0, 0, image=0.04))) == (None, 0.04)
     tools = [{"type": "image_generation", "model": "gpt-image-1"}]

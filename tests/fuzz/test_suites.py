@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 APP = """
     from openai import OpenAI
 
@@ -123,6 +125,24 @@ def test_each_quirk_meets_each_reader_and_what_changes_the_answer_meets_all_code
         ("refusal", "sentences"),
     }
     assert int(re.search(r"with (\d+) examples", result.text)[1]) < 250
+
+
+@pytest.mark.parametrize("topics", [2, 40])
+def test_a_branch_that_only_the_data_chooses_is_tried(project, topics):
+    checked = (
+        "    if len(topic) > 20:\n            print(response.usage.total_tokens)\n        return response if checks"
+    )
+    project.pytester.makepyfile(news=APP.replace("    return response if checks", checked))
+    project.write(f"""
+        from news import summary
+        from respkit.script import answer
+
+        @pytest.mark.parametrize("topic", [*(f"Topic {{n}}" for n in range({topics})), "What became of the ferries?"])
+        def test_topic(respkit_session, topic):
+            respkit_session.script(answer("The harbour froze."))
+            assert summary(topic)
+    """)
+    project.run("--respkit-fuzz", "--respkit-examples=0").assert_outcomes(passed=topics, failed=1)
 
 
 def test_an_option_tries_everything_and_the_summary_says_what_was_left_out(project):

@@ -34,6 +34,8 @@ class Passage:
     is_read_by_sdk: bool
     afterwards: set[CodeType] = field(default_factory=set)
     """The project's functions that ran from then until the next request."""
+    lines: set[tuple[CodeType, int]] = field(default_factory=set)
+    """Those of their lines that called something, returned, or read the SDK's objects."""
     readers: set[CodeType] = field(default_factory=set)
     """The functions, a library's too, that meanwhile read the SDK's stream or objects."""
     readers_of_whole: set[CodeType] = field(default_factory=set)
@@ -45,6 +47,7 @@ class Passage:
 
     def take_in(self, other: "Passage") -> None:
         self.afterwards |= other.afterwards
+        self.lines |= other.lines
         self.readers |= other.readers
         self.readers_of_whole |= other.readers_of_whole
         self.is_copied |= other.is_copied
@@ -100,6 +103,7 @@ class Footprint:
         passage.is_copied |= read.is_copy and read.is_of_whole
         if not self._codebase.is_test(code):
             passage.readers.add(code)
+            passage.lines.add((code, read.reader.f_lineno))
             if read.is_of_whole:
                 passage.readers_of_whole.add(code)
 
@@ -111,14 +115,23 @@ class Footprint:
         return self._codebase.is_own(code) and not self._codebase.is_test(code) and code.co_name[0] != "<"
 
     def _profile(self, frame: FrameType, event: str, value: Any) -> None:
-        if event != "call" or not self._patches or not (caller := frame.f_back):
+        if event == "c_return" or not self._patches:
             return
+        if event != "call":
+            self._note_line(frame)
+            return
+        caller = frame.f_back or frame
+        self._note_line(caller)
         if self._is_projects(frame.f_code):
             self._latest.afterwards.add(frame.f_code)
         elif iterates_stream(frame):
             self._note_read(Read(caller_of_sdk(caller), is_of_whole=True))
         if self._codebase.is_test(caller.f_code):
             self._note_call_by_test(frame)
+
+    def _note_line(self, frame: FrameType) -> None:
+        if self._is_projects(frame.f_code):
+            self._latest.lines.add((frame.f_code, frame.f_lineno))
 
     def _note_call_by_test(self, frame: FrameType) -> None:
         code = frame.f_code
