@@ -13,16 +13,7 @@ import click
 from respkit import catalogue
 from respkit.cassette import Cassette
 from respkit.cli import project
-from respkit.cli.output import (
-    BadInput,
-    existing,
-    json_option,
-    report_option,
-    say,
-    say_json,
-    tell,
-    write_report,
-)
+from respkit.cli.output import BadInput, existing, json_option, report_option, say, say_json, tell, write_report
 from respkit.portable import command_line
 
 if TYPE_CHECKING:

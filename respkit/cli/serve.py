@@ -7,23 +7,13 @@ import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from respkit.cassette import Cassette
 from respkit.cassette.locks import claimed
 from respkit.cli import project
-from respkit.cli.output import (
-    BadInput,
-    a_file,
-    base_url,
-    say,
-    tell,
-)
-
-if TYPE_CHECKING:
-    pass
+from respkit.cli.output import BadInput, a_file, base_url, say, tell
 
 
 @click.command()

@@ -11,12 +11,14 @@ from itertools import islice
 from typing import TypeVar
 
 from respkit.fuzz.search import Result
-from respkit.fuzz.survey import Candidate, Extent, Survey
+from respkit.fuzz.survey import LEADING_FAILURES, Candidate, Extent, Survey
 from respkit.quirks.plan import quirk_name
 
 Key = TypeVar("Key", bound=tuple[str, str] | str)
 # Another test may decide what one has left undecided.
 _MOST_TRIES = 2
+# Only a test that still passes shows that a failure was swallowed, so more of them get a turn.
+_MOST_TRIES_OF_FAILURE = 5
 # With so few examples there is little to save.
 _SMALL_SUITE = 600
 _MOST_TESTS_HIT = 5
@@ -50,9 +52,10 @@ class Suite:
                 groups[survey.policy, each.label][key] = survey.reach_of(each.number, self._extent(each, mishandled))
                 if self.is_exhaustive or quirk_name(each.case) in survey.always:
                     chosen.add(key)
-        for reaches in groups.values():
+        for (_, label), reaches in groups.items():
             untried = {key: reach for key, reach in reaches.items() if self._is_open(key)}
-            chosen.update(_covering(untried, self._covered(reaches), lambda key: self._size(key[0])))
+            covered = self._covered(reaches, _MOST_TRIES_OF_FAILURE if label in LEADING_FAILURES else _MOST_TRIES)
+            chosen.update(_covering(untried, covered, lambda key: self._size(key[0])))
         cases = defaultdict(list)
         for test, survey in sorted(self.surveys.items()):
             for each in survey.candidates:
@@ -117,14 +120,13 @@ class Suite:
     def _is_open(self, key: tuple[str, str]) -> bool:
         return key not in self.results and key[0] not in self.broken
 
-    def _covered(self, reaches: Mapping[tuple[str, str], frozenset[int]]) -> set[int]:
+    def _covered(self, reaches: Mapping[tuple[str, str], frozenset[int]], most_tries: int) -> set[int]:
         tries: Counter[int] = Counter()
         for key, reach in reaches.items():
             if result := self.results.get(key):
-                tries.update(
-                    dict.fromkeys(reach, 1 if result in (Result.undecided, Result.not_played) else _MOST_TRIES)
-                )
-        return {element for element, count in tries.items() if count >= _MOST_TRIES}
+                is_decided = result in (Result.right, Result.wrong)
+                tries.update(dict.fromkeys(reach, most_tries if is_decided else 1))
+        return {element for element, count in tries.items() if count >= most_tries}
 
 
 def _covering(reaches: Mapping[Key, frozenset[int]], covered: set[int], size: Callable[[Key], int]) -> Iterable[Key]:

@@ -50,7 +50,7 @@ class Bug:
             "; ".join(dict.fromkeys(f"{use.quirk.senders} ({use.quirk.grade})" for use in plan)),
             wrong.did,
             [_where(frame) for frame in wrong.frames],
-            faults_first[0].quirk.should,
+            wrong.should or faults_first[0].quirk.should,
             command,
             known,
             file=wrong.frames[0].file if wrong.frames else "",

@@ -10,7 +10,7 @@ from respkit.fuzz.altered_source import Changes, Served, WithQuirks
 from respkit.fuzz.course import Course, tool_call
 from respkit.fuzz.fresh_ids import as_recorded
 from respkit.fuzz.trial import Alteration, Call, Frame, Observation, Outcome, ToolCall, Trial, Wait
-from respkit.fuzz.watching.codebase import Codebase, stack_of
+from respkit.fuzz.watching.codebase import Codebase, Stack, stack_of
 from respkit.fuzz.watching.escapes import Escapes
 from respkit.fuzz.watching.sleeps import Sleeps
 from respkit.fuzz.watching.waits import Waits
@@ -42,6 +42,7 @@ class Executor(Protocol):
 class _Sent:
     served: Served
     sent_from: tuple[Frame, ...]
+    retried_in: tuple[Frame, ...]
     built_by_test: bool
 
 
@@ -59,6 +60,7 @@ class Rig:
         self.waits = Waits(self.codebase)
         self.escapes: Escapes | None = None
         self._sleeps = Sleeps(self.codebase)
+        self._met_fault: Stack = []
 
     def adapt(self, settings: Settings) -> Settings:
         def with_quirks(source: Source) -> WithQuirks:
@@ -82,7 +84,9 @@ class Rig:
         stack = stack_of(sys._getframe())
         sent_from = self.codebase.note_request(stack)
         built_by_test = self.codebase.passed_its_own_input(stack, len(input_items(served.request.json)))
-        self._sent.append(_Sent(served, sent_from, built_by_test))
+        retried_in = self.codebase.deepest_shared(self._met_fault, stack)
+        self._met_fault = stack if served.fault else []
+        self._sent.append(_Sent(served, sent_from, retried_in, built_by_test))
         if self.escapes:
             self.escapes.follow(stack)
         self._sleeps.note_answer(stack, is_fault=bool(served.fault), is_pending=served.is_pending)
@@ -90,7 +94,7 @@ class Rig:
             self.waits.note(Wait("kept polling a response that had ended", frames=sent_from[-1:]))
 
     def trial(self, session: Session, outcome: Outcome, observation: Observation | None = None) -> Trial:
-        self.session = session
+        self.session, self._met_fault = session, []
         for failure in session.failures:
             if isinstance(failure, OurFault):
                 raise failure
@@ -115,6 +119,7 @@ class Rig:
             is_chained=bool(served.request.fields.get("previous_response_id")),
             history=tuple(mask.apply({"input": moment.history}).get("input", [])),
             sent_from=sent.sent_from,
+            retried_in=sent.retried_in,
             built_by_test=sent.built_by_test,
             again=served.again,
             alteration=self._alteration(served, untouched) if served.altered and served.untouched else None,
@@ -138,7 +143,7 @@ class Rig:
             cut_calls = tuple(
                 tool_call(item) for item in open_calls(untouched.turn.items) if item.get("call_id") in cut
             )
-            is_unfinished = fault.quirk.error is StreamEnded
+            is_unfinished = fault.quirk.error is StreamEnded and served.altered.response.ok
             alteration = Alteration(alteration.quirks, fault.quirk.effect, fault.quirk.name, is_unfinished, cut_calls)
         if not self.observes:
             return alteration

@@ -14,7 +14,8 @@ from respkit.quirks.altering import Original
 from respkit.quirks.plan import Use
 
 # Of the quirks that look alike once an answer has been read, these stand for the others.
-_LEADING = ("null_usage", "response_failed", "ends_early", "lasting_outage", "unknown_item", "tiny_deltas")
+LEADING_FAILURES = ("response_failed", "ends_early", "lasting_outage")
+_LEADING = (*LEADING_FAILURES, "null_usage", "unknown_item", "tiny_deltas")
 _LEAVES_ITEMS_ALONE = (Stage.ending, Stage.frames, Stage.wire)
 _FOLLOWING = ("content_filter", "summary_parts")
 
@@ -101,12 +102,13 @@ def survey_of(course: Course, footprint: Footprint, quirks: Sequence[Quirk]) -> 
         # After the first turn there is something to lose, or to do twice. Before the last, something to send back.
         turn = f"first {number == min(course.originals)}", f"last {number == max(course.originals)}"
         sender = " ".join([passage.callers, *sorted(footprint.waits_by)])
-        sending = [sender, turn[0]]
+        sending = [sender + turn[0]]
         streaming = [*sending, turn[1], *map(name_of, passage.readers_of_whole)]
         reading = [*streaming, *map(name_of, passage.readers)]
-        everything = [*reading, sender + turn[0], *map(name_of, passage.afterwards), *inputs]
+        branching = passage.readers | footprint.entries
+        everything = [*reading, *map(name_of, passage.afterwards), *inputs]
         everything += [name + word + turn[0] for name, word in switches]
-        everything += [f"{name_of(code)} {line}" for code, line in passage.lines if code in passage.readers]
+        everything += [f"{name_of(code)} {line}" for code, line in passage.lines if code in branching]
         everything += [each + turn[1] for each in _contents(original)]
         kind = f"{original.stream} {original.exchange.request.on_socket} "
         by_extent = (_numbered(kind, names) for names in (sending, streaming, reading, everything))
@@ -118,14 +120,16 @@ def survey_of(course: Course, footprint: Footprint, quirks: Sequence[Quirk]) -> 
 
 
 def _sorted_out(footprint: Footprint, course: Course) -> tuple[list[tuple[str, str]], list[str]]:
-    """What the test passes that names a branch, and what is only there or not."""
-    exchanges = (original.exchange for original in course.originals.values())
-    traffic = b"".join(canonical(each.request.json) + canonical([each.turn.id, each.turn.text]) for each in exchanges)
+    """What the test passes that names a branch, and what is more likely data."""
+    exchanges = [original.exchange for original in course.originals.values()]
+    traffic = b"".join(canonical([each.request.json, each.turn.text]) for each in exchanges)
+    ids = {each.turn.id for each in exchanges}
     switches, inputs = [], []
     for name, word in sorted(footprint.switches):
-        # A word that is in the traffic is only passed on.
-        if word in (DATA, NOTHING) or word.encode(errors="replace") in traffic:
-            inputs.append(name + (NOTHING if word == NOTHING else DATA))
+        if word in ids:
+            inputs.append(name + DATA)
+        elif word in (DATA, NOTHING) or word.encode(errors="replace") in traffic:
+            inputs.append(name + word)
         else:
             switches.append((name, word))
     return switches, inputs

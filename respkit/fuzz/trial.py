@@ -97,6 +97,8 @@ class Call:
     refusals: tuple[Finding, ...] = ()
     warnings: frozenset[str] = frozenset()
     sent_from: tuple[Frame, ...] = ()
+    retried_in: tuple[Frame, ...] = ()
+    """After a fault, the deepest of the project's functions that lived on to send this request."""
     built_by_test: bool = False
     """The test put the input together itself, so what is wrong with it is not the client's doing."""
 

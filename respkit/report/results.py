@@ -93,12 +93,13 @@ class RunResult:
         return grouped({each.test: each.hunks for each in sorted(self.changed, key=lambda each: each.test)})
 
     def fuzz_results(self) -> dict[str, FuzzResult]:
-        return {each.test: each.fuzz for each in self.tests if each.fuzz and not each.fuzz.skipped}
+        in_order = sorted(self.tests, key=lambda each: each.test)
+        return {each.test: each.fuzz for each in in_order if each.fuzz and not each.fuzz.skipped}
 
     def distinct_bugs(self) -> list[dict[str, Bug]]:
         """For each, how it shows in each test that it hits."""
         hits: dict[object, dict[str, Bug]] = {}
-        for test, result in sorted(self.fuzz_results().items()):
+        for test, result in self.fuzz_results().items():
             for bug in result.bugs:
                 hits.setdefault(bug.key, {})[test] = bug
         return list(hits.values())

@@ -194,12 +194,11 @@ def _fuzzed(run: RunResult) -> Iterator[str]:
         line += f": {counted(bugs, 'distinct bug')}"
         undecided = sum(len(question.cases) for each in results for question in each.undecided)
         yield f"{line}, {undecided:,} undecided" if undecided else line
+        line = f"  That took {counted(sum(each.runs + 1 for each in results), 'run')}."
         if left_out := sum(len(each.left_out) for each in results):
-            runs = sum(each.runs + 1 for each in results)
-            yield (
-                f"  {counted(left_out, 'example')} left out, as tried in another test on the same code. "
-                f"That took {counted(runs, 'run')}, and --respkit-exhaustive tries them all."
-            )
+            line += f" {counted(left_out, 'example')} left out, as tried in another test on the same code."
+            line += " --respkit-exhaustive tries everything."
+        yield line
     elif run.fuzzing:
         yield "Nothing was fuzzed. That needs the respkit marker, or --respkit-adopt for tests that use vcrpy."
 

@@ -145,11 +145,52 @@ def test_a_branch_that_only_the_data_chooses_is_tried(project, topics):
     project.run("--respkit-fuzz", "--respkit-examples=0").assert_outcomes(passed=topics, failed=1)
 
 
+def test_each_caller_meets_each_failure_after_the_first_turn_and_has_its_own_bug(project):
+    project.pytester.makepyfile(
+        shop="""
+        from agent import ask
+        from openai import APIStatusError, OpenAI
+
+        def plain(question):
+            return ask(question, OpenAI(max_retries=0))
+
+        def after_502(question):
+            try:
+                return plain(question)
+            except APIStatusError as error:
+                if error.status_code != 502:
+                    raise
+                return plain(question)
+
+        def after_429(question):
+            try:
+                return plain(question)
+            except APIStatusError as error:
+                if error.status_code != 429:
+                    raise
+                return plain(question)
+    """
+    )
+    project.write("""
+        import shop
+        from respkit.script import answer, call
+
+        @pytest.mark.parametrize("number", range(3))
+        @pytest.mark.parametrize("way", [shop.plain, shop.after_502, shop.after_429])
+        def test_it(respkit_session, way, number):
+            respkit_session.script(answer(call("get_weather", city="Paris")), answer("It is 21 C."))
+            assert way(f"Question {number}?") == "It is 21 C."
+    """)
+    text = project.run("--respkit-fuzz", "--respkit-examples=0", "--tb=no").text
+    assert sorted(re.findall(r"^  ran a call twice .* in (\w+) ", text, re.M)) == ["after_429", "after_502"]
+    assert "2 distinct bugs" in text and "Run each call once" in text and "left out" in text
+
+
 def test_an_option_tries_everything_and_the_summary_says_what_was_left_out(project):
     project.pytester.makepyfile(news=APP)
     project.write(TESTS)
     flags = "--respkit-fuzz", "--respkit-quirks=refusal", "--respkit-examples=0"
-    assert re.search(r"with 3 examples.*\n  39 examples left out", project.run(*flags).text)
+    assert re.search(r"with 3 examples.*\n  That took \d+ runs. 39 examples left out", project.run(*flags).text)
     result = project.run(*flags, "--respkit-exhaustive")
     assert "with 42 examples" in result.text and "left out" not in result.text
 

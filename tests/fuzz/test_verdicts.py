@@ -435,3 +435,10 @@ def test_one_bug_is_told_from_another():
     assert cause(last(REFUSED, outcome=replace(CRASHED, frames=()))) == "KeyError"
     waits = [cause(last(FAILED, wait=Wait("hung", frames=frames))) for frames in ((), elsewhere)]
     assert waits == ["hung app.py:run", "hung app.py:poll"]
+
+
+def test_a_call_that_ran_twice_is_blamed_on_whoever_started_over():
+    wrapper = (Frame("shop.py", 3, "refund"),)
+    calls = FIRST, altered(SECOND, FAILED), replace(FIRST, retried_in=wrapper), SECOND
+    wrong = judge(Evidence(trial(*calls, tool_runs=(RAN, RAN)), BASELINE, BASELINE))
+    assert (wrong.frames, wrong.cause) == (wrapper, "shop.py:3")

@@ -43,6 +43,8 @@ class Wrong:
     """The line that is at fault, if one is."""
     cause: str = ""
     """With the title, it tells one bug from another."""
+    should: str = ""
+    """Where the quirk's own advice is not to the point."""
 
 
 @dataclass(frozen=True)

@@ -174,5 +174,13 @@ class Codebase:
         own = [each for each in frames if self.is_in_project(each[0].f_code)]
         return tuple(dict.fromkeys(_frame(*each) for each in own[-1:] + frames[-1:]))
 
+    def deepest_shared(self, earlier: Stack, stack: Stack) -> tuple[Frame, ...]:
+        """Of the client's own frames that are in both."""
+        if not earlier:
+            return ()
+        before = {frame for frame, _ in earlier}
+        shared = [each for each in self._below_test(stack) if each[0] in before and self.is_own(each[0].f_code)]
+        return tuple(_frame(*each) for each in shared[-1:])
+
     def test_frames(self, stack: Stack) -> tuple[Frame, ...]:
         return tuple(_frame(*each) for each in stack if self.is_test(each[0].f_code))[-1:]

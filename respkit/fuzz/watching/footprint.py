@@ -58,6 +58,8 @@ class Footprint:
         self.passages: dict[Position, Passage] = {}
         self.switches: set[tuple[str, str]] = set()
         """What the test passes to the project's code that may choose a branch, and is no data."""
+        self.entries: set[CodeType] = set()
+        """The project's functions that the test calls itself."""
         self.waits_by: set[str] = set()
         """What the test itself calls of the libraries that run a client and limit its time."""
         self._codebase = codebase
@@ -137,6 +139,7 @@ class Footprint:
         code = frame.f_code
         if self._is_projects(code):
             if code.co_name in _ENTRIES or not code.co_name.startswith("__"):
+                self.entries.add(code)
                 self._note_switches(frame)
         elif module_of(frame).startswith(_WAITING):
             self.waits_by.add(name_of(code))
