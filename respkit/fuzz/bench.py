@@ -17,8 +17,9 @@ from respkit.fuzz.verdicts import Evidence, Observe, Policy, Undecided, Wrong, j
 from respkit.fuzz.watching.codebase import Codebase
 from respkit.fuzz.watching.escapes import Escapes
 from respkit.fuzz.watching.tools import ToolWatch
-from respkit.quirks.plan import Plan
+from respkit.quirks.plan import Plan, Use
 from respkit.session import Session
+from respkit.wire import Abilities
 
 DEFAULT_DEADLINE = 5.0
 _TIMES_AS_LONG = 20
@@ -43,6 +44,7 @@ class Bench:
         self._tools = ToolWatch(codebase, course.tool_calls, course.outputs)
         self._of_thread = threading.local()
         self._functions: dict[CodeType, str] = {}
+        self._abilities: dict[int, Abilities] = {}
         self._baselines: tuple[Trial, ...] = ()
 
     @contextmanager
@@ -65,6 +67,8 @@ class Bench:
                 if not self._is_sound(baseline):
                     raise NotRepeatable(baseline.outcome.text or "it sends other requests")
             self._baselines = baselines
+            answered = [(step.answer.position, step.abilities) for step in self.last_session.trace if step.answer]
+            self._abilities = {self.course.numbers.get(position, 0): each for position, each in answered}
             yield
 
     @property
@@ -72,6 +76,15 @@ class Bench:
         """That of the latest verdict's own trial."""
         session: Session = self._of_thread.last_rig.session
         return session
+
+    def can_play(self, use: Use) -> bool:
+        quirk, abilities = use.quirk, self._abilities.get(use.number, Abilities())
+        return (abilities.streams or not quirk.chunked) and (abilities.sees_timeouts or not quirk.stalls)
+
+    @property
+    def met_no_quirk(self) -> bool:
+        """Whether the latest verdict's own trial ended before any quirk applied."""
+        return not any(step.answer and step.answer.quirks for step in self.last_session.trace)
 
     def passes_untouched(self) -> bool:
         return self._is_sound(self._run(()))

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import TypeVar
 
 from respkit.fuzz.search import Result
-from respkit.fuzz.survey import LEADING_FAILURES, Candidate, Extent, Survey
+from respkit.fuzz.survey import EVERYTHING, LEADING_FAILURES, Candidate, Part, Survey
 from respkit.quirks.plan import quirk_name
 
 Key = TypeVar("Key", bound=tuple[str, str] | str)
@@ -49,7 +49,7 @@ class Suite:
         for test, survey in self.surveys.items():
             for each in survey.candidates:
                 key = test, each.case
-                groups[survey.policy, each.label][key] = survey.reach_of(each.number, self._extent(each, mishandled))
+                groups[survey.policy, each.label][key] = survey.reach_of(each.number, self._parts(each, mishandled))
                 if self.is_exhaustive or quirk_name(each.case) in survey.always:
                     chosen.add(key)
         for (_, label), reaches in groups.items():
@@ -68,12 +68,12 @@ class Suite:
         labels = {case.partition(":")[2] for (_, case), result in self.results.items() if result is Result.wrong}
         return set({label.partition("@")[0]: label for label in sorted(labels, reverse=True)}.values())
 
-    def _extent(self, candidate: Candidate, mishandled: Container[str]) -> Extent:
+    def _parts(self, candidate: Candidate, mishandled: Container[str]) -> frozenset[Part]:
         if not self.results:
             # The first round finds most bugs in few tests, so that the others need not confirm them.
-            return min(candidate.extent, Extent.reading)
+            return candidate.parts - {Part.rest}
         # What its reader gets wrong is passed on, and may break more.
-        return Extent.all if candidate.label in mishandled else candidate.extent
+        return EVERYTHING if candidate.label in mishandled else candidate.parts
 
     def also_hit(self, bugs: Iterable[Mapping[str, str]]) -> dict[str, list[str]]:
         """A bug's case, in a few more of the tests that were left out. Each bug is its cases by test."""
@@ -90,8 +90,8 @@ class Suite:
         for other, theirs in sorted(self.surveys.items()):
             if found and other not in hit and theirs.policy == survey.policy:
                 same = (each for each in theirs.candidates if each.label == found.label)
-                reach = survey.reach_of(found.number, Extent.all)
-                covered = (each for each in same if theirs.reach_of(each.number, Extent.all) <= reach)
+                reach = survey.reach_of(found.number, EVERYTHING)
+                covered = (each for each in same if theirs.reach_of(each.number, EVERYTHING) <= reach)
                 yield from islice(((other, each.case) for each in covered if self._is_open((other, each.case))), 1)
 
     def for_combining(self) -> list[str]:

@@ -15,7 +15,6 @@ from respkit.quirks.plan import Use
 from respkit.review.mask import Mask
 from respkit.session import Step
 from respkit.sources import Position
-from respkit.wire import Abilities
 
 
 def tool_call(item: Json) -> ToolCall:
@@ -37,7 +36,6 @@ class Course:
     plays: Counter[Position]
     questions: Counter[bytes]
     originals: Mapping[int, Original]
-    abilities: Mapping[int, Abilities]
     tool_calls: list[ToolCall]
     outputs: Mapping[str, object]
 
@@ -48,7 +46,7 @@ class Course:
         in_order = sorted(plays, key=lambda position: (position[0] or 0, position[1] or 0))
         numbers = {position: number for number, position in enumerate(in_order, 1)}
         originals: dict[int, Original] = {}
-        abilities, finished = {}, set()
+        finished = set()
         # What follows a steer or an injection was recorded for just that point of the answer.
         steered = {step.exchange.request.connection for step, _ in answered if step.exchange.request.method == "SEND"}
         for step, answer in answered:
@@ -58,14 +56,13 @@ class Course:
             # A last poll is fuzzed. Retrieving what the client has had already is not: the two must agree.
             if can_alter(exchange) and (exchange.request.creates or exchange.turn.id not in finished):
                 originals.setdefault(number, Original(exchange, quirks))
-                abilities[number] = step.abilities
                 finished.add(exchange.turn.id)
         requests = [step.exchange.request for step, _ in answered]
         calls = [tool_call(item) for each in originals.values() for item in open_calls(each.exchange.turn.items)]
         results = (item for request in requests for item in input_items(request.json) if kind_of(item) in RESULTS)
         outputs = {call_key(item): item.get("output") for item in results}
         questions = Counter(map(Questions(mask).of, requests))
-        return cls(numbers, plays, questions, originals, abilities, calls, outputs)
+        return cls(numbers, plays, questions, originals, calls, outputs)
 
     def uses(self, quirks: Sequence[Quirk]) -> list[Use]:
         """Each quirk on each response that is worth it. Variations come first: a fault is likelier to leave state."""
@@ -91,7 +88,3 @@ class Course:
         requests = {number: each.exchange.request for number, each in self.originals.items()}
         on_socket = (number for number, each in requests.items() if each.on_socket and not each.warms_up)
         return use.quirk.over is Over.handshake and use.number != min(on_socket)
-
-    def can_play(self, use: Use) -> bool:
-        quirk, abilities = use.quirk, self.abilities[use.number]
-        return (abilities.streams or not quirk.chunked) and (abilities.sees_timeouts or not quirk.stalls)

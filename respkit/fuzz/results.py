@@ -6,9 +6,14 @@ from dataclasses import dataclass, field
 
 from respkit.fuzz.timeline import Stream
 from respkit.fuzz.trial import Frame
-from respkit.fuzz.verdicts import Wrong
+from respkit.fuzz.verdicts import Undecided, Wrong
 from respkit.fuzz.watching.codebase import install_folders
 from respkit.quirks.plan import Plan, write_plan
+
+_LEFT_STATE = Undecided(
+    "an example left state behind, so that the test no longer passes untouched, and fuzzing it stopped",
+    "Reset that state, such as a cache or a circuit breaker, in a fixture.",
+)
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,7 @@ class FuzzResult:
     """The cases that were tried in another test, on the same code."""
     skipped: str = ""
     """Why nothing was fuzzed."""
+    last_case: str = ""
     left_state: bool = False
     """An untouched run no longer passes."""
     out_of_time: bool = False
@@ -94,15 +100,23 @@ class FuzzResult:
         self.runs += other.runs
         self.tried = sorted({*self.tried, *other.tried})
         self.not_played = sorted({*self.not_played, *other.not_played})
+        self.last_case = other.last_case or self.last_case
         self.left_state |= other.left_state
         self.out_of_time |= other.out_of_time
         self.bugs += other.bugs
         for question in other.undecided:
-            asked = next((each for each in self.undecided if each.reason == question.reason), None)
-            if asked is None:
-                self.undecided.append(question)
-            else:
-                asked.cases += question.cases
+            self.leave_open(Undecided(question.reason, question.remedy), question.cases)
+
+    def leave_open(self, undecided: Undecided, cases: list[str]) -> None:
+        asked = next((each for each in self.undecided if each.reason == undecided.reason), None)
+        if asked is None:
+            self.undecided.append(asked := OpenQuestion(undecided.reason, undecided.remedy, []))
+        asked.cases += cases
+
+    def note_left_state(self, case: str) -> None:
+        if not self.left_state:
+            self.left_state = True
+            self.leave_open(_LEFT_STATE, [case])
 
     def put_in_order(self, cases: list[str]) -> None:
         """Each bug once, under the first of these cases that shows it, whichever process came to it first."""

@@ -16,7 +16,7 @@ from respkit.cassette.files import portable_name
 from respkit.catalogue import Catalogue
 from respkit.fuzz import drawing
 from respkit.fuzz.bench import Bench
-from respkit.fuzz.results import Bug, FuzzResult, OpenQuestion, Sighting
+from respkit.fuzz.results import Bug, FuzzResult, Sighting
 from respkit.fuzz.timeline import streams_of
 from respkit.fuzz.verdicts import Undecided, Wrong
 from respkit.fuzz.verdicts.conduct import HANGS
@@ -26,10 +26,6 @@ from respkit.quirks.plan import Plan, Use, write_plan
 DEFAULT_EXAMPLES = 50
 NONE_APPLIES = "none of the chosen quirks applies to it"
 _FLAKY = Undecided("a finding did not come again when its case was run once more", "Look for a race in the test.")
-_LEFT_STATE = Undecided(
-    "an example left state behind, so that the test no longer passes untouched, and fuzzing it stopped",
-    "Reset that state, such as a cache or a circuit breaker, in a fixture.",
-)
 
 
 @dataclass(frozen=True)
@@ -108,6 +104,8 @@ class Search:
                 self._try_case(self.options.case)
             else:
                 self._explore()
+            if self._verdicts:
+                self._stop_if_state_was_left(self.result.last_case)
         return self.result
 
     @contextmanager
@@ -115,13 +113,10 @@ class Search:
         """It ends early if the time runs out, or if an example has left state behind."""
         with suppress(drawing.Enough):
             yield
-        if self._verdicts and not self.result.left_state and not self.bench.passes_untouched():
-            self.result.left_state = True
-            self._leave_open(next(reversed(self._verdicts)), _LEFT_STATE)
         self.result.tried = sorted({use.quirk.name for plan in self._verdicts for use in plan})
 
     def try_alone(self, use: Use) -> Result:
-        if not self.bench.course.can_play(use):
+        if not self.bench.can_play(use):
             self.result.not_played = sorted({*self.result.not_played, use.quirk.name})
             return Result.not_played
         verdict = self._try((use,))
@@ -132,7 +127,7 @@ class Search:
     def combine(self, task: Task, sound: list[Use], found_alone: Collection[tuple[str, str]]) -> None:
         """No task depends on another, so it does not matter which process does which."""
         found = set(found_alone)
-        playable = list(filter(self.bench.course.can_play, sound))
+        playable = list(filter(self.bench.can_play, sound))
         if task.draws:
             self._draw(list(dict.fromkeys(use._replace(form=0) for use in playable)), task, found)
         elif not task.pack:
@@ -150,9 +145,9 @@ class Search:
     def _explore(self) -> None:
         course = self.bench.course
         uses = course.uses(self.options.quirks)
-        if not any(map(course.can_play, uses)):
+        if not any(map(self.bench.can_play, uses)):
             self.result.skipped = NONE_APPLIES
-        with self._running_ahead([(use,) for use in uses if course.can_play(use)]):
+        with self._running_ahead([(use,) for use in uses if self.bench.can_play(use)]):
             troubled = {use.quirk.name for use in uses if self.try_alone(use) is not Result.right}
         sound = [use for use in uses if use.quirk.name not in troubled.union(self.known)]
         found_alone = [(bug.title, bug.cause) for bug in self.result.bugs]
@@ -233,6 +228,9 @@ class Search:
             if isinstance(verdict, Undecided):
                 self._leave_open(plan, verdict)
             self.on_example(self.result)
+            if verdict is None and not ahead and self.bench.met_no_quirk:
+                self._stop_if_state_was_left(self.result.last_case or write_plan(plan))
+            self.result.last_case = write_plan(plan)
         return self._verdicts[plan]
 
     def _try(self, plan: Plan, *, remember: bool = False) -> Wrong | Undecided | None:
@@ -244,10 +242,7 @@ class Search:
         return verdict
 
     def _leave_open(self, plan: Plan, undecided: Undecided) -> None:
-        questions = self.result.undecided
-        if not any(question.reason == undecided.reason for question in questions):
-            questions.append(OpenQuestion(undecided.reason, undecided.remedy, []))
-        next(question for question in questions if question.reason == undecided.reason).cases.append(write_plan(plan))
+        self.result.leave_open(undecided, [write_plan(plan)])
 
     def _report(self, plan: Plan, wrong: Wrong) -> bool:
         case, known = write_plan(plan), any(use.quirk.name in self.known for use in plan)
@@ -271,14 +266,16 @@ class Search:
         # A test that is only slow may meet its deadline at the line where another hangs.
         if (wrong.title, wrong.cause) in self.confirmed and wrong.title != HANGS:
             return True
-        if not self.bench.passes_untouched():
-            self.result.left_state = True
-            self._leave_open(plan, _LEFT_STATE)
-            raise drawing.Enough
+        self._stop_if_state_was_left(write_plan(plan))
         again = self.bench.verdict(plan, confirming=True)
         if not isinstance(again, Wrong):
             self._leave_open(plan, again or _FLAKY)
         return isinstance(again, Wrong)
+
+    def _stop_if_state_was_left(self, case: str) -> None:
+        if not self.bench.passes_untouched():
+            self.result.note_left_state(case)
+            raise drawing.Enough
 
     def _scrubbed(self, text: str) -> str:
         return self.bench.last_session.scrubber().report(text)

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
+from enum import Enum
 from zlib import crc32
 
 from respkit.fuzz.course import Course
@@ -16,28 +16,29 @@ from respkit.quirks.plan import Use
 # Of the quirks that look alike once an answer has been read, these stand for the others.
 LEADING_FAILURES = ("response_failed", "ends_early", "lasting_outage")
 _LEADING = (*LEADING_FAILURES, "null_usage", "unknown_item", "tiny_deltas")
-_LEAVES_ITEMS_ALONE = (Stage.ending, Stage.frames, Stage.wire)
 _FOLLOWING = ("content_filter", "summary_parts")
+_LEAVES_ITEMS_ALONE = (Stage.ending, Stage.frames, Stage.wire)
 
 
-class Extent(IntEnum):
-    """How much of a client can tell a quirk from the others. Each holds the one before."""
+class Part(Enum):
+    """Of a client. Only some parts can tell a given quirk from the others."""
 
-    sending = 0
-    streaming = 1
-    """With what reads the events, or the response as a whole."""
-    reading = 2
-    """With what reads its items."""
-    all = 3
+    callers = "the functions that send the request, and so meet its failure"
+    stream_readers = "those that read the events, or the response as a whole"
+    item_readers = "those that read its items"
+    rest = "all else that is done with the answer"
+
+
+EVERYTHING = frozenset(Part)
 
 
 @dataclass(frozen=True)
 class Reach:
-    """Of one response. Each number stands for a function, a call, a switch or a kind of item."""
+    """Of one response. Each number stands for a function, a line, a switch or a kind of item."""
 
     kind: str
     """Two responses stand for each other only if they are of one kind."""
-    by_extent: tuple[frozenset[int], ...]
+    by_part: dict[Part, frozenset[int]]
     lines: int = 0
     """The same for two that take the same branches."""
 
@@ -46,7 +47,7 @@ class Reach:
 class Candidate:
     number: int
     label: str
-    extent: Extent
+    parts: frozenset[Part]
 
     @property
     def case(self) -> str:
@@ -73,8 +74,8 @@ class Survey:
         """One that only a test with just the same code can stand for."""
         reaches, wholes = {}, set()
         for number, reach in self.reaches.items():
-            wholes.add(whole := hash((self.body, reach.lines, *sorted(reach.by_extent[Extent.all]))))
-            reaches[number] = Reach(reach.kind, (frozenset({whole}),) * len(Extent))
+            wholes.add(whole := hash((self.body, reach.lines, self.reach_of(number, EVERYTHING))))
+            reaches[number] = Reach(reach.kind, dict.fromkeys(Part, frozenset({whole})))
         return replace(self, reaches=reaches, for_combining=frozenset(wholes))
 
     def with_switches(self, names: Container[str]) -> "Survey":
@@ -83,11 +84,11 @@ class Survey:
         reaches = {}
         for number, reach in self.reaches.items():
             more = _numbered(reach.kind, switches)
-            reaches[number] = replace(reach, by_extent=tuple(each | more for each in reach.by_extent))
+            reaches[number] = replace(reach, by_part={part: each | more for part, each in reach.by_part.items()})
         return replace(self, reaches=reaches)
 
-    def reach_of(self, number: int, extent: Extent) -> frozenset[int]:
-        return self.reaches[number].by_extent[extent]
+    def reach_of(self, number: int, parts: Iterable[Part]) -> frozenset[int]:
+        return frozenset().union(*(self.reaches[number].by_part[part] for part in parts))
 
 
 def survey_of(course: Course, footprint: Footprint, quirks: Sequence[Quirk]) -> Survey:
@@ -96,24 +97,29 @@ def survey_of(course: Course, footprint: Footprint, quirks: Sequence[Quirk]) -> 
     passages = {course.numbers[position]: passage for position, passage in footprint.passages.items()}
     for use in course.uses(quirks):
         original, passage = course.originals[use.number], passages[use.number]
-        survey.candidates.append(Candidate(use.number, use.label, _extent(use, original, passage)))
+        survey.candidates.append(Candidate(use.number, use.label, _parts_that_tell(use, original, passage)))
     for number in {each.number for each in survey.candidates}:
         original, passage = course.originals[number], passages[number]
         # After the first turn there is something to lose, or to do twice. Before the last, something to send back.
-        turn = f"first {number == min(course.originals)}", f"last {number == max(course.originals)}"
+        first, last = f" first {number == min(course.originals)}", f" last {number == max(course.originals)}"
         sender = " ".join([passage.callers, *sorted(footprint.waits_by)])
-        sending = [sender + turn[0]]
-        streaming = [*sending, turn[1], *map(name_of, passage.readers_of_whole)]
-        reading = [*streaming, *map(name_of, passage.readers)]
+        lines = {f"{name_of(code)} {line}": code for code, line in passage.lines}
         branching = passage.readers | footprint.entries
-        everything = [*reading, *map(name_of, passage.afterwards), *inputs]
-        everything += [name + word + turn[0] for name, word in switches]
-        everything += [f"{name_of(code)} {line}" for code, line in passage.lines if code in branching]
-        everything += [each + turn[1] for each in _contents(original)]
+        names = {
+            Part.callers: [sender + first],
+            Part.stream_readers: [last, *map(name_of, passage.readers_of_whole)],
+            Part.item_readers: [*map(name_of, passage.readers)],
+            Part.rest: [
+                *map(name_of, passage.afterwards),
+                *(line for line, code in lines.items() if code in branching),
+                *(name + word + first for name, word in switches),
+                *inputs,
+                *(each + last for each in _contents(original)),
+            ],
+        }
         kind = f"{original.stream} {original.exchange.request.on_socket} "
-        by_extent = (_numbered(kind, names) for names in (sending, streaming, reading, everything))
-        lines = _numbered(kind, (f"{name_of(code)} {line}" for code, line in passage.lines))
-        survey.reaches[number] = Reach(kind, tuple(by_extent), hash(lines))
+        by_part = {part: _numbered(kind, each) for part, each in names.items()}
+        survey.reaches[number] = Reach(kind, by_part, hash(_numbered(kind, lines)))
         meeting = map(name_of, passage.readers_of_whole) if passage.shows_its_readers else [sender]
         survey.for_combining |= _numbered(kind, meeting)
     return survey
@@ -145,16 +151,22 @@ def _contents(original: Original) -> list[str]:
     return [f"format {text_format}", *map(kind_of, exchange.turn.items)]
 
 
-def _extent(use: Use, original: Original, passage: Passage) -> Extent:
+def _parts_that_tell(use: Use, original: Original, passage: Passage) -> frozenset[Part]:
+    quirk = use.quirk
     if not passage.is_read_by_sdk or _leads(use):
-        return Extent.all
-    if use.quirk.stage is Stage.wire:
-        # The SDK reads the status, and a body that is not streamed, before it returns.
-        if not original.stream or (use.quirk.effect is Effect.failure and not original.alter([use]).response.ok):
-            return Extent.sending
-    if not passage.shows_its_readers:
-        return Extent.all
-    return Extent.streaming if use.quirk.stage in _LEAVES_ITEMS_ALONE else Extent.reading
+        return EVERYTHING
+    is_failure = quirk.effect is Effect.failure
+    # The SDK reads the status, and a body that is not streamed, before it returns.
+    if is_failure and quirk.stage is Stage.wire and not (original.stream and original.alter([use]).response.ok):
+        return frozenset({Part.callers})
+    if not passage.shows_its_readers and (original.stream or quirk.stage is not Stage.wire):
+        return EVERYTHING
+    parts = {Part.stream_readers}
+    if is_failure or quirk.stalls:
+        parts.add(Part.callers)
+    if quirk.stage not in _LEAVES_ITEMS_ALONE:
+        parts.add(Part.item_readers)
+    return frozenset(parts)
 
 
 def _leads(use: Use) -> bool:

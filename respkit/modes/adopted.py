@@ -54,7 +54,11 @@ class Adopted(Mode):
     def answer(self, request: Request) -> Reply:
         recorded = self.played[-1].recorded
         exchange = Exchange(request, recorded.response, source=recorded.request.url)
-        return Answer(exchange, len(self.played) - 1, precedent=Precedent(recorded.request.fields))
+        return Answer(exchange, self._last_checked(request), precedent=Precedent(recorded.request.fields))
+
+    def _last_checked(self, request: Request) -> int | None:
+        """Where it will stand in the cassette of a stand-in."""
+        return len(self.checked) - 1 if request.route else None
 
     @property
     def checked(self) -> list[Played]:

@@ -183,7 +183,7 @@ class Fuzzer:
         result.notes += _notes(fuzz, set(known) - set(self._config.getini("respkit_known")))
         if not findings.has_passed:
             return Purpose()
-        return AfterFuzzing(terminal.fuzz_failure(fuzz) if fuzz.new_bugs else None)
+        return AfterFuzzing(fuzz)
 
     def _show_bug(self, bug: Bug) -> None:
         """At once, so that a run that is cut short keeps its findings."""

@@ -95,14 +95,7 @@ class Subject:
             raise Unfit(_NOT_AGAIN) from None
 
     def _make_bench(self) -> Bench:
-        mode = self.executor.first_run or self._run_first()
-        if isinstance(mode, Adopted):
-            self._course = None
-            again = self.executor.attempt(FirstRun())
-            if again.error or again.mode is None:
-                raise Unfit(_NOT_AGAIN)
-            mode = again.mode
-        course = self._course or self._course_of(mode)
+        course = self._course or self._course_of(self._run_first())
         return Bench(self.executor, course, self._codebase, self._policy, self.marks.deadline)
 
     def _run_first(self, footprint: Footprint | None = None) -> Mode:

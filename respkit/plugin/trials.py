@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import pytest
 
+from respkit.fuzz.results import FuzzResult
 from respkit.fuzz.rig import Rig
 from respkit.fuzz.trial import Ending, Outcome, Trial
 from respkit.fuzz.watching.footprint import Footprint
@@ -18,6 +19,7 @@ from respkit.plugin import internals
 from respkit.plugin.attempt import Attempt, Purpose
 from respkit.plugin.runner import Runner
 from respkit.portable import add_note
+from respkit.report import terminal
 
 
 class FirstRun(Purpose):
@@ -110,12 +112,14 @@ class AfterFuzzing(Purpose):
 
     has_passed = True
 
-    def __init__(self, problem: str | None = None) -> None:
-        self._problem = problem
+    def __init__(self, result: FuzzResult) -> None:
+        self._result = result
 
     def conclude(self, error: BaseException | None) -> BaseException | str | None:
         self.is_judged = error is None
-        return self._problem
+        if error is not None and self._result.examples:
+            self._result.note_left_state(self._result.last_case)
+        return terminal.fuzz_failure(self._result) if self._result.new_bugs else None
 
 
 @dataclass
