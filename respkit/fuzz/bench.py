@@ -23,6 +23,10 @@ from respkit.wire import Abilities
 
 DEFAULT_DEADLINE = 5.0
 _TIMES_AS_LONG = 20
+_UNOBSERVABLE = Undecided(
+    "the verdict needs what the test observes, and the test does not pass untouched while that is noted",
+    "That slows it down, so look for a tight time limit. Or an earlier example has left state behind.",
+)
 
 
 class NotRepeatable(Exception):
@@ -41,6 +45,7 @@ class Bench:
         self._known_hangs: set[Wait] = set()
         self._needs_observing: dict[Plan, bool] = {}
         """For each such plan, whether an exception may be hidden behind a status 500."""
+        self._empty_twins: dict[object, Trial] = {}
         self._tools = ToolWatch(codebase, course.tool_calls, course.outputs)
         self._of_thread = threading.local()
         self._functions: dict[CodeType, str] = {}
@@ -106,16 +111,25 @@ class Bench:
 
     def _observed_verdict(self, plan: Plan) -> Wrong | Undecided | None:
         baselines = self._observed_baselines
+        if not all(map(self._is_sound, baselines)):
+            return _UNOBSERVABLE
         evidence = Evidence(self._run_observed(plan), *baselines, self._policy)
         rig, verdict = self._of_thread.last_rig, judge(evidence)
         if isinstance(verdict, Observe) and (failed := evidence.trial.unrecovered):
             assert failed.alteration
-            partial = empty = self._run_observed(plan, (failed.number, Twin.empty))
+            partial = empty = self._empty_twin(plan, failed.number)
             if failed.alteration.has_output:
                 partial = self._run_observed(plan, (failed.number, Twin.partial))
             verdict = judge(replace(evidence, partial_twin=partial, empty_twin=empty))
         self._of_thread.last_rig = rig
         return None if isinstance(verdict, Observe) else verdict
+
+    def _empty_twin(self, plan: Plan, number: int) -> Trial:
+        """It is the same whatever has become of that response."""
+        key = number, tuple(use for use in plan if use.number != number), self._needs_observing[plan]
+        if key not in self._empty_twins:
+            self._empty_twins[key] = self._run_observed(plan, (number, Twin.empty))
+        return self._empty_twins[key]
 
     @cached_property
     def _observed_baselines(self) -> tuple[Trial, Trial]:

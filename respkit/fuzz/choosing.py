@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from respkit.fuzz.search import Result
 from respkit.fuzz.survey import EVERYTHING, LEADING_FAILURES, Candidate, Part, Survey
@@ -52,10 +52,14 @@ class Suite:
                 groups[survey.policy, each.label][key] = survey.reach_of(each.number, self._parts(each, mishandled))
                 if self.is_exhaustive or quirk_name(each.case) in survey.always:
                     chosen.add(key)
-        for (_, label), reaches in groups.items():
+        # Each test that is fuzzed at all costs a few untouched runs.
+        begun = {test for test, _ in self.results}
+        for (_, label), reaches in sorted(groups.items()):
             untried = {key: reach for key, reach in reaches.items() if self._is_open(key)}
             covered = self._covered(reaches, _MOST_TRIES_OF_FAILURE if label in LEADING_FAILURES else _MOST_TRIES)
-            chosen.update(_covering(untried, covered, lambda key: self._size(key[0])))
+            picked = list(_covering(untried, covered, lambda key: (key[0] not in begun, self._size(key[0]))))
+            chosen.update(picked)
+            begun.update(test for test, _ in picked)
         cases = defaultdict(list)
         for test, survey in sorted(self.surveys.items()):
             for each in survey.candidates:
@@ -129,9 +133,9 @@ class Suite:
         return {element for element, count in tries.items() if count >= most_tries}
 
 
-def _covering(reaches: Mapping[Key, frozenset[int]], covered: set[int], size: Callable[[Key], int]) -> Iterable[Key]:
-    """Few of them that reach all that is not covered: each time, the smallest of those that add most."""
-    waiting = [(-len(reach), size(key), key) for key, reach in reaches.items()]
+def _covering(reaches: Mapping[Key, frozenset[int]], covered: set[int], cost: Callable[[Key], Any]) -> Iterable[Key]:
+    """Few of them that reach all that is not covered: each time, the cheapest of those that add most."""
+    waiting = [(-len(reach), cost(key), key) for key, reach in reaches.items()]
     heapq.heapify(waiting)
     while waiting:
         last_gain, _, key = heapq.heappop(waiting)
@@ -140,4 +144,4 @@ def _covering(reaches: Mapping[Key, frozenset[int]], covered: set[int], size: Ca
             covered |= reaches[key]
             yield key
         elif gain:
-            heapq.heappush(waiting, (-gain, size(key), key))
+            heapq.heappush(waiting, (-gain, cost(key), key))

@@ -282,6 +282,36 @@ def test_state_of_one_example_is_not_blamed_on_the_next(project):
     )
 
 
+def test_a_value_that_is_hard_to_read_does_not_hide_a_bug(project):
+    source = f"""{TELLS}
+    import asyncio, sys
+
+    class Nameless:
+        def __str__(self):
+            raise RuntimeError
+
+    def text():
+        return create().output_text
+
+    async def a_task():
+        return asyncio.current_task()
+
+    def test_with_a_task():
+        task = asyncio.run(a_task())
+        assert task.done() and text()
+
+    def test_with_a_value_that_raises():
+        odd = {{Nameless(), Nameless()}}
+        assert odd and text()
+
+    def test_that_fails_when_observed():
+        assert "Observer" not in repr(sys.getprofile()) and text()
+    """
+    found, undecided = verdicts(project, source, "--respkit-quirks=response_failed")
+    assert list(found) == ["with_a_task"]
+    assert {"the verdict needs what the test observes", "the client returned after a failure"} <= set(undecided)
+
+
 def test_a_library_that_buffers_is_not_given_what_it_cannot_play(project):
     project.write(f"""{SCRIPT}{TELLS}
     def test_it():

@@ -35,7 +35,11 @@ class Describer:
 
     def add(self, path: Path, value: object) -> None:
         self._seen = {}
-        self._add(path, value, in_app_object=False)
+        try:
+            self._add(path, value, in_app_object=False)
+        except Exception:
+            # This runs inside the test, and a value's own methods can do anything.
+            self.is_partial = True
 
     def _add(self, path: Path, value: Any, in_app_object: bool) -> None:
         if len(self.leaves) > _MAX_LEAVES or len(path) > _MAX_DEPTH:
@@ -98,7 +102,10 @@ def _is_a_librarys_app(kind: Hashable) -> bool:
 
 def _attributes(value: Any) -> Iterator[tuple[str, object]]:
     kind = type(value)
-    own = dict(object.__getattribute__(value, "__dict__")) if kind.__dictoffset__ else {}
+    try:
+        own = dict(object.__getattribute__(value, "__dict__"))
+    except AttributeError:
+        own = {}
     if "status_code" in own and not issubclass(kind, BaseException):
         yield "status", own["status_code"]
         yield "body", own.get("_content", own.get("body"))
