@@ -17,6 +17,7 @@ from respkit.fuzz.verdicts import Evidence, Observe, Policy, Undecided, Wrong, j
 from respkit.fuzz.watching.codebase import Codebase
 from respkit.fuzz.watching.escapes import Escapes
 from respkit.fuzz.watching.tools import ToolWatch
+from respkit.quirks import Quirk
 from respkit.quirks.plan import Plan, Use
 from respkit.session import Session
 from respkit.wire import Abilities
@@ -43,19 +44,18 @@ class Bench:
         self._deadline = deadline or 600.0
         self._fresh_ids = True
         self._known_hangs: set[Wait] = set()
-        self._needs_observing: dict[Plan, bool] = {}
-        """For each such plan, whether an exception may be hidden behind a status 500."""
+        self._needs_observing: set[frozenset[Quirk]] = set()
         self._empty_twins: dict[object, Trial] = {}
         self._tools = ToolWatch(codebase, course.tool_calls, course.outputs)
         self._of_thread = threading.local()
         self._functions: dict[CodeType, str] = {}
         self._abilities: dict[int, Abilities] = {}
-        self._baselines: tuple[Trial, ...] = ()
+        self._baseline: Trial | None = None
 
     @contextmanager
     def prepared(self, watch: Sequence[CodeType] | None) -> Iterator[None]:
         """`watch` is None if the tools run in another process. Raises NotRepeatable."""
-        if self._baselines:
+        if self._baseline:
             with self._tools.watching(self._functions):
                 yield
             return
@@ -67,11 +67,10 @@ class Bench:
         if watch is not None:
             self._functions = self._tools.find(watch, self.passes_untouched)
         with self._tools.watching(self._functions):
-            baselines = first if self._fresh_ids and not self._functions else self._run(()), self._run(())
-            for baseline in baselines:
-                if not self._is_sound(baseline):
-                    raise NotRepeatable(baseline.outcome.text or "it sends other requests")
-            self._baselines = baselines
+            baseline = first if self._fresh_ids and not self._functions else self._run(())
+            if not self._is_sound(baseline):
+                raise NotRepeatable(baseline.outcome.text or "it sends other requests")
+            self._baseline = baseline
             answered = [(step.answer.position, step.abilities) for step in self.last_session.trace if step.answer]
             self._abilities = {self.course.numbers.get(position, 0): each for position, each in answered}
             yield
@@ -98,38 +97,60 @@ class Bench:
         return Rig(self.course, self._codebase, Changes(plan, twin, self._fresh_ids), self._deadline)
 
     def verdict(self, plan: Plan, *, confirming: bool = False) -> Wrong | Undecided | None:
-        if confirming and plan in self._needs_observing:
+        assert self._baseline
+        quirks = frozenset(use.quirk for use in plan)
+        if quirks in self._needs_observing:
             return self._observed_verdict(plan)
         trial = self._run_patiently(plan) if confirming else self._run_briefly(plan)
-        verdict = judge(Evidence(trial, self._baselines[0], self._baselines[1], self._policy))
+        evidence = Evidence(trial, self._baseline, self._baseline, self._policy)
+        verdict = judge(evidence)
+        if isinstance(verdict, Wrong):
+            # A second untouched run can only acquit.
+            with self._on_the_side():
+                verdict = judge(replace(evidence, repeat=self._repeat))
         if isinstance(verdict, Observe):
-            self._needs_observing[plan] = trial.outcome.saw_500
-            return self._observed_verdict(plan)
+            if not all(map(self._is_sound, self._observed_baselines)):
+                return _UNOBSERVABLE
+            self._needs_observing.add(quirks)
+            return self._observed_verdict(plan, traces=trial.outcome.saw_500)
         if confirming and isinstance(verdict, Wrong) and trial.wait and trial.outcome.ending is Ending.stopped:
             self._known_hangs.add(_without_lines(trial.wait))
         return verdict
 
-    def _observed_verdict(self, plan: Plan) -> Wrong | Undecided | None:
-        baselines = self._observed_baselines
-        if not all(map(self._is_sound, baselines)):
-            return _UNOBSERVABLE
-        evidence = Evidence(self._run_observed(plan), *baselines, self._policy)
-        rig, verdict = self._of_thread.last_rig, judge(evidence)
-        if isinstance(verdict, Observe) and (failed := evidence.trial.unrecovered):
+    def _observed_verdict(self, plan: Plan, *, traces: bool = False) -> Wrong | Undecided | None:
+        """With `traces`, it looks for the exception behind a status 500."""
+        trial = self._run_observed(plan, traces=traces)
+        if trial.outcome.saw_500 and not traces:
+            return self._observed_verdict(plan, traces=True)
+        evidence = Evidence(trial, *self._observed_baselines, self._policy)
+        verdict = judge(evidence)
+        if isinstance(verdict, Observe) and (failed := trial.unrecovered):
             assert failed.alteration
-            partial = empty = self._empty_twin(plan, failed.number)
-            if failed.alteration.has_output:
-                partial = self._run_observed(plan, (failed.number, Twin.partial))
+            with self._on_the_side():
+                partial = empty = self._empty_twin(plan, failed.number, traces)
+                if failed.alteration.has_output:
+                    partial = self._run_observed(plan, (failed.number, Twin.partial), traces=traces)
             verdict = judge(replace(evidence, partial_twin=partial, empty_twin=empty))
-        self._of_thread.last_rig = rig
         return None if isinstance(verdict, Observe) else verdict
 
-    def _empty_twin(self, plan: Plan, number: int) -> Trial:
+    def _empty_twin(self, plan: Plan, number: int, traces: bool) -> Trial:
         """It is the same whatever has become of that response."""
-        key = number, tuple(use for use in plan if use.number != number), self._needs_observing[plan]
+        key = number, tuple(use for use in plan if use.number != number), traces
         if key not in self._empty_twins:
-            self._empty_twins[key] = self._run_observed(plan, (number, Twin.empty))
+            self._empty_twins[key] = self._run_observed(plan, (number, Twin.empty), traces=traces)
         return self._empty_twins[key]
+
+    @contextmanager
+    def _on_the_side(self) -> Iterator[None]:
+        rig = self._of_thread.last_rig
+        yield
+        self._of_thread.last_rig = rig
+
+    @cached_property
+    def _repeat(self) -> Trial:
+        assert self._baseline
+        repeat = self._run(())
+        return repeat if self._is_sound(repeat) else self._baseline
 
     @cached_property
     def _observed_baselines(self) -> tuple[Trial, Trial]:
@@ -141,11 +162,11 @@ class Bench:
     def _run(self, plan: Plan) -> Trial:
         return self._execute(self.rig(plan))
 
-    def _run_observed(self, plan: Plan, twin: tuple[int, Twin] | None = None) -> Trial:
+    def _run_observed(self, plan: Plan, twin: tuple[int, Twin] | None = None, *, traces: bool = False) -> Trial:
         rig = self.rig(plan, twin)
         rig.observes = True
         rig.deadline *= 4
-        if self._needs_observing.get(plan):
+        if traces:
             rig.escapes = Escapes(self._codebase)
         return self._execute(rig)
 

@@ -56,7 +56,7 @@ class Suite:
         begun = {test for test, _ in self.results}
         for (_, label), reaches in sorted(groups.items()):
             untried = {key: reach for key, reach in reaches.items() if self._is_open(key)}
-            covered = self._covered(reaches, _MOST_TRIES_OF_FAILURE if label in LEADING_FAILURES else _MOST_TRIES)
+            covered = self._covered(reaches, label)
             picked = list(_covering(untried, covered, lambda key: (key[0] not in begun, self._size(key[0]))))
             chosen.update(picked)
             begun.update(test for test, _ in picked)
@@ -124,13 +124,16 @@ class Suite:
     def _is_open(self, key: tuple[str, str]) -> bool:
         return key not in self.results and key[0] not in self.broken
 
-    def _covered(self, reaches: Mapping[tuple[str, str], frozenset[int]], most_tries: int) -> set[int]:
-        tries: Counter[int] = Counter()
-        for key, reach in reaches.items():
-            if result := self.results.get(key):
-                is_decided = result in (Result.right, Result.wrong)
-                tries.update(dict.fromkeys(reach, most_tries if is_decided else 1))
-        return {element for element, count in tries.items() if count >= most_tries}
+    def _covered(self, reaches: Mapping[tuple[str, str], frozenset[int]], label: str) -> set[int]:
+        tried = [(self.results[key], reach) for key, reach in reaches.items() if key in self.results]
+        tries = Counter(each for _, reach in tried for each in reach)
+        return {each for result, reach in tried for each in reach if tries[each] >= _tries_needed(result, label)}
+
+
+def _tries_needed(result: Result, label: str) -> int:
+    if result in (Result.right, Result.wrong):
+        return 1
+    return _MOST_TRIES_OF_FAILURE if result is Result.elsewhere and label in LEADING_FAILURES else _MOST_TRIES
 
 
 def _covering(reaches: Mapping[Key, frozenset[int]], covered: set[int], cost: Callable[[Key], Any]) -> Iterable[Key]:

@@ -46,6 +46,7 @@ class Result(Enum):
     right = "right"
     wrong = "wrong"
     undecided = "undecided"
+    elsewhere = "undecided, but another test may well decide it"
     not_played = "not played"
 
 
@@ -122,7 +123,9 @@ class Search:
         verdict = self._try((use,))
         if verdict is None:
             return Result.right
-        return Result.wrong if isinstance(verdict, Wrong) else Result.undecided
+        if isinstance(verdict, Wrong):
+            return Result.wrong
+        return Result.elsewhere if verdict.depends_on_test else Result.undecided
 
     def combine(self, task: Task, sound: list[Use], found_alone: Collection[tuple[str, str]]) -> None:
         """No task depends on another, so it does not matter which process does which."""

@@ -209,7 +209,7 @@ def test_notes_for_what_was_not_fuzzed_and_names_that_are_wrong(project):
 
     def test_stateful():
         runs.append(ask())
-        assert len(runs) < 3
+        assert len(runs) < 2
 
     @pytest.mark.respkit(known=["refusal"])
     def test_mended():

@@ -51,6 +51,8 @@ class Wrong:
 class Undecided:
     reason: str
     remedy: str
+    depends_on_test: bool = False
+    """Another test of the same code, which expects another answer, may decide it."""
 
 
 @dataclass(frozen=True)

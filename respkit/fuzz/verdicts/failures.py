@@ -46,7 +46,9 @@ def _by_twins(evidence: Evidence, call: Call, partial: Trial, empty: Trial) -> V
     if sees_no_answer and evidence.policy.returns_errors:
         return None
     if not evidence.trial.passed and not (partial in twins and _hands_out_a_part(call, seen, usual, noise)):
-        return Undecided("the client returns the same for a failure as for an empty or cut answer", _SETTLE)
+        return Undecided(
+            "the client returns the same for a failure as for an empty or cut answer", _SETTLE, depends_on_test=True
+        )
     title = "took an unfinished response for a whole one" if call.alteration.is_unfinished else "ignored an error"
     return Wrong(title, "returned just what it returns when the same content ends well", cause=client_of(call))
 
