@@ -132,9 +132,9 @@ def real_suite(scratch):
             output = subprocess.run([*command, *flags], capture_output=True, text=True).stdout
             with open(report, "rb") as file:
                 findings = msgspec.json.decode(file.read())["findings"]
-        return counted_in(output, "examples"), time.perf_counter() - began, len(findings)
+        return counted_in(output, "runs"), time.perf_counter() - began, len(findings)
 
-    rows = ("Examples to fuzz a real suite", ""), ("Time to fuzz it", "s"), ("Distinct bugs in it", "")
+    rows = ("Runs to fuzz a real suite", ""), ("Time to fuzz it", "s"), ("Distinct bugs in it", "")
     for (work, unit), ours, full in zip(rows, fuzz(), fuzz("--respkit-exhaustive"), strict=True):
         yield work, ours, "the full search", full, unit
 

@@ -73,7 +73,7 @@ def pytest(folder, tool, *args, url="https://api.openai.com/v1"):
 
 
 def counted_in(summary, noun):
-    return int(re.search(rf"with ([\d,]+) {noun}", summary)[1].replace(",", ""))
+    return int(re.search(rf"(?:with|took) ([\d,]+) {noun}", summary)[1].replace(",", ""))
 
 
 def project(folder, cassette, shared, tests):

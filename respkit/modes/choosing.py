@@ -29,10 +29,11 @@ def open_mode(
 ) -> Record | Replay:
     """A recorder holds its cassette until `stack` closes, after waiting up to `wait` seconds for it."""
     path = files.cassette
-    if settings.record == "none" and not os.path.lexists(path) and (found := orphans()):
-        return Renamed(files, settings, found)
     if settings.record == "none":
-        return Replay(files, settings, load(path, settings))
+        recorded = load(path, settings)
+        if recorded is None and (found := orphans()):
+            return Renamed(files, settings, found)
+        return Replay(files, settings, recorded)
     if _would_record(path, settings) or settings.record == "new":
         stack.enter_context(claimed(path, wait))
     # Another recorder may have been at work until now.
@@ -57,10 +58,10 @@ def _would_record(path: Path, settings: Settings) -> bool:
 
 
 def load(path: Path, settings: Settings) -> Cassette | None:
-    if not os.path.lexists(path):
-        return None
     try:
         return Cassette.load(path)
     except CassetteError as error:
+        if not os.path.lexists(path):
+            return None
         remedy = "Restore it with `git checkout`." if error.remedy == RESTORE else error.remedy
         raise CassetteError(path, error.cause, f"{remedy} {advice(Remedy.record_again, settings.hints)}") from None

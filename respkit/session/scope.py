@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from fnmatch import fnmatch
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from respkit.protocol.models import is_loopback, origin_of
@@ -83,6 +84,7 @@ class Scope:
         return address == _address(os.environ.get("OPENAI_BASE_URL", ""))
 
 
+@lru_cache(maxsize=256)
 def _address(url: str) -> Address:
     parts = urlsplit(url)
     return parts.hostname or "", parts.port or (443 if parts.scheme in ("https", "wss") else 80)
