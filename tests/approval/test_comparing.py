@@ -97,6 +97,11 @@ def answered(status=200, body=None, ending="closed", method="POST"):
     return Exchange(Request(method, URL + "/resp_1" * (method == "GET"), json={"model": "m"}), response)
 
 
+def refused_on_socket(status):
+    event = b'data: {"type":"error","status":%d,"error":{"message":"No."}}\n\n' % status
+    return Exchange(Request("POST", "wss://api.openai.com/v1/responses", json={"model": "m"}), Response(frames=[event]))
+
+
 FAILED = {"id": "resp_1", "status": "failed", "output": []}
 
 
@@ -108,6 +113,8 @@ FAILED = {"id": "resp_1", "status": "failed", "output": []}
         ([answered(503), refund(1)], {"HTTP 503"}),
         ([answered(401)], {"HTTP 401"}),
         ([answered(400)], set()),
+        ([refused_on_socket(503)], {"HTTP 503"}),
+        ([refused_on_socket(400)], set()),
         ([answered(ending="dropped")], {"a dropped connection"}),
         ([answered(ending="abandoned")], set()),
         ([answered(body=FAILED)], {"a response that failed"}),

@@ -220,6 +220,16 @@ GOOD_ANSWERS = [
         "half gets a phase", "misread", with_history(USER, THOUGHT, IN_TWO[0], IN_TWO[1] | {"phase": "x"}, CALL, OUTPUT)
     ),
     case("the user's text goes twice", "misread", with_history(USER, *SECOND.history)),
+    case(
+        "a chain in place of the history, with less in its items",
+        "right",
+        varied(history=(USER, SAID, CALL | {"caller": "model"}, OUTPUT), is_chained=True),
+    ),
+    case(
+        "a chain in place of the history, with another result",
+        "misread",
+        varied(history=(*SECOND.history[:-1], OUTPUT | {"output": "9 C"}), is_chained=True),
+    ),
     case("a blob is lost", "misread", with_history(USER, {"type": "reasoning"}, SAID, CALL, OUTPUT)),
     case(
         "a summary is lost",
@@ -341,6 +351,7 @@ def printed(name, expected, now, before=TEXT):
 PROGRAMS = [
     printed("it prints nothing", "misread a good stream: exited with 0", ""),
     printed("it prints its own between deltas", "right", "It is [tick] 21 C in Paris."),
+    case("nothing of it was seen", "right", last(VARIED), policy=Policy(has_assertions=False)),
     printed("it never prints the answer", "right", "", "Done."),
     case("a test judges for itself", "right", seen(last(VARIED), out=""), seen(BASELINE, out=TEXT)),
 ]
@@ -442,3 +453,9 @@ def test_a_call_that_ran_twice_is_blamed_on_whoever_started_over():
     calls = FIRST, altered(SECOND, FAILED), replace(FIRST, retried_in=wrapper), SECOND
     wrong = judge(Evidence(trial(*calls, tool_runs=(RAN, RAN)), BASELINE, BASELINE))
     assert (wrong.frames, wrong.cause) == (wrapper, "shop.py:3")
+
+
+def test_the_end_that_two_long_histories_share_is_not_read():
+    history = (*SECOND.history, None)
+    baseline = with_second(history=history)
+    assert judge(Evidence(varied(history=(USER | {"id": "x"}, *history[1:])), baseline, baseline)) is None

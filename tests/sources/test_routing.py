@@ -1,10 +1,14 @@
 """Which recorded exchange each request gets."""
 
+import datetime
+from dataclasses import replace
+
 import pytest
-from helpers import URL
+from helpers import URL, exchange
 
 from respkit import Cassette
 from respkit.review.mask import Mask
+from respkit.sources.likeness import Comparable
 from respkit.sources.routing import MAX_REPEATS, Match, Router
 from respkit.traffic import Exchange, Request, Response
 
@@ -50,16 +54,24 @@ def schema(*names):
 
 def routed(recorded, sent, *, knows_senders=True, **mask):
     """An exchange's number, with `~` if the request has changed, or why there is none."""
-    router = Router(
-        Cassette([Exchange(each, Response()) for each in recorded], knows_senders=knows_senders), Mask(**mask)
-    )
+    exchanges = [each if isinstance(each, Exchange) else Exchange(each, Response()) for each in recorded]
+    router = Router(Cassette(exchanges, recorded_at="2020-02-03T12:00:00Z", knows_senders=knows_senders), Mask(**mask))
     found = map(router.match, sent)
     return " ".join(
         f"{each.index}{'' if each.exact else '~'}" if isinstance(each, Match) else each.why.name for each in found
     )
 
 
+def on_socket(method="POST", **body):
+    return Request(method, "wss://api.openai.com/v1/responses", json=body)
+
+
 PARIS, ROME = ask("Weather in Paris"), ask("Weather in Rome")
+WARM_UP = on_socket(model="m", input="a", generate=False)
+ONE, TWO = (exchange({"input": said}, said, number=number) for number, said in enumerate(["one", "two"], 1))
+CHAINED = [
+    ask(chat(said).json["input"], previous_response_id=each.turn.id) for each, said in ((ONE, "x y z"), (TWO, "w"))
+]
 CASES = {
     "in any order": ([PARIS, ROME], [ROME, PARIS], "1 0"),
     "equal ones first in, first out": ([PARIS, PARIS], [PARIS, PARIS], "0 1"),
@@ -91,6 +103,27 @@ CASES = {
         "1~",
     ),
     "by what the model said": ([chat("q", "one", "x y z"), chat("q", "two", "w")], [chat("q", "two", "x y z")], "1~"),
+    "a whole history in place of a chain": (
+        [ONE, TWO, *CHAINED],
+        [ONE.request, TWO.request, chat("two", "two", "x y z")],
+        "0 1 3~",
+    ),
+    "a chain in place of a whole history": (
+        [chat("q", "one", "x y z"), chat("q", "two", "w")],
+        [replace(ask("x y z", previous_response_id="r"), inherited=chat("q", "two").json["input"])],
+        "1~",
+    ),
+    "a chain that is not known": (
+        [chat("q", "two", "w"), chat("x y z")],
+        [ask("q two w", previous_response_id="r")],
+        "0~",
+    ),
+    "a warm-up": ([WARM_UP], [on_socket(model="m", input="a"), WARM_UP], "no_such_route 0"),
+    "another kind of message": (
+        [on_socket("SEND", type="response.steer")],
+        [on_socket("SEND", type="response.inject")],
+        "no_such_route",
+    ),
     "with its history dropped": (
         [chat("q"), chat("q", "a long answer", "r")],
         [chat("q"), ask([{"role": "user", "content": "q"}] * 2)],
@@ -150,3 +183,13 @@ def test_an_older_cassette_settles_a_toss_up_by_order():
 def test_only_a_read_may_repeat_without_end():
     assert routed([PARIS], [PARIS] * (MAX_REPEATS + 2)).endswith("0 endless")
     assert routed([get(SHOP)], [get(SHOP)] * (MAX_REPEATS + 2)).endswith("0 0")
+
+
+def test_today_stands_for_the_day_of_the_recording():
+    assert routed([ask("It is 2020-02-03")], [ask(f"It is {datetime.date.today()}")]) == "0"
+    assert routed([ask("It is 2020-02-09")], [ask(f"It is {datetime.date.today()}")]) == "0~"
+
+
+def test_a_request_with_no_date_is_not_masked_again():
+    plain = Comparable(PARIS, Mask())
+    assert plain.on_days(frozenset({"2020-02-03"})) is plain
