@@ -186,10 +186,15 @@ def fuzzing(scratch):
         ours = project(scratch / f"fuzz{tests}", cassette, False, OURS.format(tests=tests))
         theirs = project(scratch / f"llmock{tests}", cassette, False, LLMOCK.format(tests=tests))
         cassette.save(ours / "cassettes/test_app/c.json")
-        _, seconds, output = pytest(ours, "respkit", "--respkit-fuzz", "--respkit-exhaustive")
-        each = 1000 * seconds / counted_in(output, "examples")
-        _, seconds, output = pytest(theirs, "llmock", "-s")
-        yield f"One two-turn fuzz example, {work}", each, "llmock", 1000 * seconds / output.count("EXAMPLE"), "ms"
+        each, peer = map(min, zip(*(_example_times(ours, theirs) for _ in range(3)), strict=True))
+        yield f"One two-turn fuzz example, {work}", each, "llmock", peer, "ms"
+
+
+def _example_times(ours, theirs):
+    _, seconds, output = pytest(ours, "respkit", "--respkit-fuzz", "--respkit-exhaustive")
+    each = 1000 * seconds / counted_in(output, "examples")
+    _, seconds, output = pytest(theirs, "llmock", "-s")
+    return each, 1000 * seconds / output.count("EXAMPLE")
 
 
 def start_up(scratch):

@@ -193,3 +193,8 @@ def test_today_stands_for_the_day_of_the_recording():
 def test_a_request_with_no_date_is_not_masked_again():
     plain = Comparable(PARIS, Mask())
     assert plain.on_days(frozenset({"2020-02-03"})) is plain
+
+
+def test_no_answer_is_parsed_for_a_request_that_is_no_chain():
+    recorded = Comparable(chat("q", "said", "r"), Mask(), history=pytest.fail)
+    assert recorded.follows == (None, None, "said")
