@@ -155,7 +155,7 @@ class WithQuirks:
         """What to serve if this request asks again for an answer that it has had."""
         asked = [each for each in self._served if each.question == question and each.untouched]
         last_of = {each.number: each for each in self._served}
-        failed = [each for each in last_of.values() if each.altered and each.has_failed]
+        failed = [each for each in last_of.values() if each.has_failed]
         # A test may ask the same thing twice on purpose.
         is_expected = sum(each.again is None for each in asked) < self._course.questions[question]
         if earlier := next((each for each in failed if each.question == question), None):

@@ -57,14 +57,15 @@ class Judge:
         return Comparison.of(sent, self.recorded, self.mask, self.session.scrubber())
 
     def change(self, *, whole: bool, by_snapshot: bool) -> Difference | None:
-        if self._is_plain_repeat() and self._vouches(by_snapshot):
+        is_repeat = self._is_plain_repeat()
+        if is_repeat and self._vouches(by_snapshot):
             return None
         sent = self.sent(whole=whole)
         expected = [index for index, each in enumerate(self.recorded.exchanges) if self._counts(each, whole)]
         if not by_snapshot:
             # A script has nothing to be held against but its snapshot.
             sent = [each for each in sent if each.index is not None]
-        if is_as_recorded(sent, expected, self.recorded) and self._vouches(by_snapshot):
+        if not is_repeat and is_as_recorded(sent, expected, self.recorded) and self._vouches(by_snapshot):
             return None
         snapshot = Snapshot.read(self.files.snapshot) if by_snapshot else None
         if snapshot and not whole:

@@ -41,7 +41,7 @@ class Renamed(Replay):
 
     def _has_recorded(self, request: Request) -> bool:
         candidates = [self._orphan] if self._orphan else self._orphans
-        return any(Routes(each.cassette, self.settings.mask).of(request) for each in candidates)
+        return any(Routes(each.cassette, self.settings.mask).has(request) for each in candidates)
 
     def answer(self, request: Request) -> Reply:
         if self._source is None and (
