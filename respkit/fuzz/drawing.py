@@ -1,23 +1,20 @@
-"""Combinations of quirks: packs that cover each pair, and plans that Hypothesis draws and shrinks."""
+"""Combinations of quirks: packs that cover each pair, and plans that Hypothesis draws."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import hypothesis
 from hypothesis import strategies as st
-from hypothesis.errors import NoSuchExample
 
 from respkit.quirks.plan import Plan, Use, compatible
 
 # In a larger pack, one quirk too often hides another.
 _PACK = 7
 _FORMS = 256
-_COIN = st.booleans()
-
-
-class Enough(BaseException):
-    """Ends the drawing. Hypothesis would take an ordinary exception for a failing example."""
+_BYTES = 128
+# So that none of these comes from the user's profile, or from `CI`.
+_SETTINGS = hypothesis.settings(database=None, deadline=None, verbosity=hypothesis.Verbosity.quiet)
 
 
 def packs(uses: Sequence[Use]) -> Iterator[Plan]:
@@ -46,51 +43,33 @@ def plans(uses: Sequence[Use], least: int = 0) -> st.SearchStrategy[Plan]:
     return st.lists(_in_any_form(uses), min_size=least, max_size=5).map(compatible)
 
 
-def _below(limit: int) -> st.SearchStrategy[int]:
-    """Hypothesis mixes the constants of whichever modules are loaded into its integers, but not into its booleans."""
-
-    @st.composite
-    def number(draw: st.DrawFn) -> int:
-        low, high = 0, limit
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if draw(_COIN) else (low, middle)
-        return low
-
-    return number()
-
-
 def _in_any_form(uses: Sequence[Use]) -> st.SearchStrategy[Use]:
-    positions, forms = _below(len(uses)), _below(_FORMS)
-
-    @st.composite
-    def use(draw: st.DrawFn) -> Use:
-        drawn = uses[draw(positions)]
-        return drawn._replace(form=draw(forms)) if len(drawn.quirk.forms) > 1 else drawn
-
-    return use()
+    return st.tuples(st.sampled_from(uses), st.integers(0, _FORMS - 1)).map(_in_form)
 
 
-def find(uses: Sequence[Use], shows_a_bug: Callable[[Plan], bool], seed: int, most: int) -> Plan:
-    """A shrunk plan, or the empty one. A third of the plans are one quirk in another form: an order, or a cut."""
+def _in_form(drawn: tuple[Use, int]) -> Use:
+    use, form = drawn
+    return use._replace(form=form) if len(use.quirk.forms) > 1 else use
+
+
+def drawn(uses: Sequence[Use], seed: int, tries: int) -> Iterator[Plan]:
+    """A third of the plans are one quirk in another form: an order, or a cut.
+
+    Hypothesis is fed seeded bytes. Left to itself, it spends so small a budget on near copies of a few plans, and
+    mixes in the constants of whichever modules a worker has loaded.
+    """
     kinds = [plans(uses, 2), plans(uses, 3)]
     if with_forms := [use for use in uses if len(use.quirk.forms) > 1]:
-        kinds.insert(0, st.tuples(_in_any_form(with_forms)))
-    strategy = _below(len(kinds)).flatmap(kinds.__getitem__)
-    # Each setting is given, so that none comes from the user's profile or from `CI`.
-    settings = hypothesis.settings(
-        # Hypothesis draws some plans twice.
-        max_examples=10 * most + 1,
-        backend="hypothesis",
-        database=None,
-        deadline=None,
-        derandomize=False,
-        print_blob=False,
-        suppress_health_check=list(hypothesis.HealthCheck),
-        phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
-        verbosity=hypothesis.Verbosity.quiet,
-    )
-    try:
-        return hypothesis.find(strategy, shows_a_bug, settings=settings, random=random.Random(seed))
-    except (NoSuchExample, Enough):
-        return ()
+        kinds.append(st.tuples(_in_any_form(with_forms)))
+    latest: list[Plan] = []
+
+    @_SETTINGS
+    @hypothesis.given(st.one_of(kinds))
+    def note(plan: Plan) -> None:
+        latest.append(plan)
+
+    dice = random.Random(seed)
+    for _ in range(tries):
+        note.hypothesis.fuzz_one_input(dice.randbytes(_BYTES))  # type: ignore[attr-defined]
+        if latest:
+            yield latest.pop()

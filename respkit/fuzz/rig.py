@@ -10,7 +10,7 @@ from respkit.fuzz.altered_source import Changes, Served, WithQuirks
 from respkit.fuzz.course import Course, tool_call
 from respkit.fuzz.fresh_ids import as_recorded
 from respkit.fuzz.trial import Alteration, Call, Frame, Observation, Outcome, ToolCall, Trial, Wait
-from respkit.fuzz.watching.codebase import Codebase, Stack, stack_of
+from respkit.fuzz.watching.codebase import Codebase, Stack
 from respkit.fuzz.watching.escapes import Escapes
 from respkit.fuzz.watching.sleeps import Sleeps
 from respkit.fuzz.watching.waits import Waits
@@ -81,7 +81,7 @@ class Rig:
         return len(self._sent)
 
     def _note(self, served: Served) -> None:
-        stack = stack_of(sys._getframe())
+        stack = self.codebase.stack_from_test(sys._getframe())
         sent_from = self.codebase.note_request(stack)
         built_by_test = self.codebase.passed_its_own_input(stack, len(input_items(served.request.json)))
         retried_in = self.codebase.deepest_shared(self._met_fault, stack)

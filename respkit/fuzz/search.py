@@ -1,4 +1,4 @@
-"""The search: a fixed sweep of single quirks, then each pair, then what Hypothesis draws and shrinks."""
+"""The search: a fixed sweep of single quirks, then each pair, then what Hypothesis draws. What fails is shrunk."""
 
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -26,6 +26,10 @@ from respkit.quirks.plan import Plan, Use, write_plan
 DEFAULT_EXAMPLES = 50
 NONE_APPLIES = "none of the chosen quirks applies to it"
 _FLAKY = Undecided("a finding did not come again when its case was run once more", "Look for a race in the test.")
+
+
+class _Enough(Exception):
+    """Ends the search."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ def combining_tasks(sound: list[Use], options: Options) -> list[Task]:
     """`sound` are the uses that pass alone. Combining one that fails would only find it again."""
     if not options.examples:
         return []
-    variations = [use for use in sound if not use.is_fault]
+    variations = [use for use in sound if not use.is_fault and not use.quirk.alone]
     numbers = sorted({use.number for use in variations})
     by_response = [drawing.packs([use for use in variations if use.number == number]) for number in numbers]
     packed = islice(zip_longest(*by_response, fillvalue=()), options.examples)
@@ -112,7 +116,7 @@ class Search:
     @contextmanager
     def searching(self) -> Iterator[None]:
         """It ends early if the time runs out, or if an example has left state behind."""
-        with suppress(drawing.Enough):
+        with suppress(_Enough):
             yield
         self.result.tried = sorted({use.quirk.name for plan in self._verdicts for use in plan})
 
@@ -130,13 +134,13 @@ class Search:
     def combine(self, task: Task, sound: list[Use], found_alone: Collection[tuple[str, str]]) -> None:
         """No task depends on another, so it does not matter which process does which."""
         found = set(found_alone)
-        playable = list(filter(self.bench.can_play, sound))
+        playable = [use for use in sound if self.bench.can_play(use) and not use.quirk.alone]
         if task.draws:
             self._draw(list(dict.fromkeys(use._replace(form=0) for use in playable)), task, found)
         elif not task.pack:
             self._try_remembered()
         elif (plan := tuple(use for use in task.pack if use in playable)) and _is_new(self._verdict(plan), found):
-            self._try(self._shrunk(plan), remember=True)
+            self._try(self._shrunk(plan, found), remember=True)
 
     def _try_case(self, plan: Plan) -> None:
         originals = self.bench.course.originals
@@ -171,34 +175,31 @@ class Search:
             self._ahead = {}
             pool.shutdown(cancel_futures=True)
 
-    def _shrunk(self, plan: Plan) -> Plan:
+    def _shrunk(self, plan: Plan, found: Collection[tuple[str, str]]) -> Plan:
+        """Without the uses that the bug does not need, and with the rest in their plainest form."""
         for use in plan:
-            shorter = tuple(each for each in plan if each != use)
-            if shorter and isinstance(self._verdict(shorter), Wrong):
-                plan = shorter
+            without = tuple(each for each in plan if each != use)
+            plainer = tuple(each._replace(form=each.quirk.forms[0]) if each == use else each for each in plan)
+            plan = next((each for each in (without, plainer) if each and _is_new(self._verdict(each), found)), plan)
         return plan
 
     def _draw(self, uses: list[Use], task: Task, found: set[tuple[str, str]]) -> None:
-        is_shrinking = False
-        drawn: set[Plan] = set()
-
-        def shows_a_bug(plan: Plan) -> bool:
-            nonlocal is_shrinking
-            if not is_shrinking and len(drawn) >= task.draws:
-                raise drawing.Enough
-            if not self._has_one_verdict(plan):
-                return False
-            drawn.add(plan)
-            is_new = _is_new(self._verdict(plan), found)
-            is_shrinking = is_shrinking or is_new
-            return is_new
-
-        while uses and (plan := drawing.find(uses, shows_a_bug, task.seed, task.draws)):
-            plan = self._shrunk(plan)
-            if isinstance(verdict := self._try(plan, remember=True), Wrong):
-                found.add((verdict.title, verdict.cause))
-            uses = [use for use in uses if use.quirk is not plan[-1].quirk]
-            is_shrinking = False
+        if not uses:
+            return
+        tried: set[Plan] = set()
+        blamed: set[Quirk] = set()
+        # Some plans come twice, and some have no one verdict.
+        for plan in drawing.drawn(uses, task.seed, tries=10 * task.draws):
+            if not self._has_one_verdict(plan) or any(use.quirk in blamed for use in plan):
+                continue
+            tried.add(plan)
+            if _is_new(self._verdict(plan), found):
+                least = self._shrunk(plan, found)
+                blamed.add(least[-1].quirk)
+                if isinstance(verdict := self._try(least, remember=True), Wrong):
+                    found.add((verdict.title, verdict.cause))
+            if len(tried) == task.draws:
+                return
 
     def _has_one_verdict(self, plan: Plan) -> bool:
         """Faults may strike several turns, if all but the last are failures that a client can recover from."""
@@ -224,7 +225,7 @@ class Search:
         if plan not in self._verdicts:
             if time.monotonic() > self._ends_at:
                 self.result.out_of_time = True
-                raise drawing.Enough
+                raise _Enough
             ahead = self._ahead.get(plan)
             self._verdicts[plan] = verdict = ahead.result() if ahead else self.bench.verdict(plan)
             self.result.examples += 1
@@ -278,7 +279,7 @@ class Search:
     def _stop_if_state_was_left(self, case: str) -> None:
         if not self.bench.passes_untouched():
             self.result.note_left_state(case)
-            raise drawing.Enough
+            raise _Enough
 
     def _scrubbed(self, text: str) -> str:
         return self.bench.last_session.scrubber().report(text)

@@ -4,62 +4,75 @@ import hashlib
 import os
 import threading
 import uuid
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 _POLL = 0.02
+# A claim is a link to a file that is written already, and NTFS allows 1,023 links to one.
+_MOST_LINKS = 1000
 
 
 class Board:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder = str(folder)
         self._alive = FileLock(folder / f"{uuid.uuid4().hex}.alive")
         # The system lets go of it if this process dies, which tells the others not to wait.
         self._alive.acquire()
+        self._tokens: dict[tuple[str, int], Path] = {}
+        self._claims = count()
 
     def close(self) -> None:
         self._alive.release()
 
     def claim(self, *name: object, note: str = "") -> bool:
         """True for the first process to ask."""
-        if self.is_claimed(*name):
-            return False
-        draft = self._folder / f"{uuid.uuid4().hex}.draft"
-        draft.write_text(f"{self._alive.lock_file}\n{note}", "utf-8")
+        key = note, next(self._claims) // _MOST_LINKS
+        if key not in self._tokens:
+            self._tokens[key] = Path(self._folder, f"{uuid.uuid4().hex}.token")
+            self._tokens[key].write_bytes(f"{self._alive.lock_file}\n{note}".encode())
         try:
-            os.link(draft, self._path(name, "claim"))
+            os.link(self._tokens[key], self._path(name, "claim"))
         except FileExistsError:
             return False
         return True
 
     def is_claimed(self, *name: object) -> bool:
-        return self._path(name, "claim").exists()
+        return os.path.exists(self._path(name, "claim"))
 
     def note_on(self, *name: object) -> str | None:
         """None if it is not claimed."""
-        return self._path(name, "claim").read_text("utf-8").partition("\n")[2] if self.is_claimed(*name) else None
+        try:
+            return self._token(name)[1]
+        except FileNotFoundError:
+            return None
 
     def post(self, data: bytes, *name: object) -> None:
-        draft = self._path(name, "draft")
+        draft = Path(self._path(name, "draft"))
         draft.write_bytes(data)
         draft.replace(self._path(name, "result"))
 
     def result(self, *name: object) -> bytes | None:
         """Waits for it. None if the process that claimed it has died."""
-        path = self._path(name, "result")
+        path = Path(self._path(name, "result"))
         while not path.exists() and self._is_at_work(name):
             # A test may have replaced `time.sleep`.
             threading.Event().wait(_POLL)
         return path.read_bytes() if path.exists() else None
 
     def _is_at_work(self, name: tuple[object, ...]) -> bool:
-        lock = self._path(name, "claim").read_text("utf-8").partition("\n")[0]
         try:
-            with FileLock(lock, timeout=0):
+            with FileLock(self._token(name)[0], timeout=0):
                 return False
         except Timeout:
             return True
 
-    def _path(self, name: tuple[object, ...], suffix: str) -> Path:
-        return self._folder / f"{hashlib.sha256(ascii(name).encode()).hexdigest()[:32]}.{suffix}"
+    def _token(self, name: tuple[object, ...]) -> tuple[str, str]:
+        """The lock of the process that has claimed it, and its note."""
+        with open(self._path(name, "claim"), "rb", buffering=0) as file:
+            lock, _, note = file.readall().decode().partition("\n")
+        return lock, note
+
+    def _path(self, name: tuple[object, ...], suffix: str) -> str:
+        return os.path.join(self._folder, f"{hashlib.sha256(ascii(name).encode()).hexdigest()[:32]}.{suffix}")

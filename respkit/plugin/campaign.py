@@ -12,6 +12,7 @@ import msgspec
 
 from respkit.fuzz.choosing import Suite
 from respkit.fuzz.results import FuzzResult
+from respkit.fuzz.sdk_models import build_response_model
 from respkit.fuzz.search import Options, Result, Search, Task, combining_tasks
 from respkit.fuzz.survey import Survey
 from respkit.fuzz.watching import heap
@@ -61,6 +62,7 @@ class Campaign:
 
     def run(self) -> None:
         self._survey()
+        build_response_model()
         with heap.set_aside():
             self._search()
 

@@ -127,6 +127,8 @@ class Quirk:
     """The values of its number to try each time. Several mean that the number matters."""
     group: str = ""
     """Two of one group do not combine: together they would lose what each alone keeps."""
+    alone: bool = False
+    """It is slow to play, so the search does not combine it with others."""
     brings: str = ""
     """The name of a quirk that it brings along."""
     error: type[ProviderError] | None = None

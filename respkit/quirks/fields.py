@@ -224,7 +224,8 @@ def line_separators(draft: Draft, form: int) -> None:
         event["obfuscation"] = "a\u2028b\u2029c\x85d"
 
 
-@_same("openai", "Set no small limit on a line's length.")
+@_same("openai", "Set no small limit on a line's length.", alone=True)
 def huge_line(draft: Draft, form: int) -> None:
-    """One `data:` line is over 1 MiB."""
+    """One `data:` line is over 1 MiB, and arrives in chunks of 64 KiB."""
     draft.events[-1]["padding"] = "x" * (2**20 + 1)
+    draft.wire.cuts = list(range(2**16, 2**21, 2**16))

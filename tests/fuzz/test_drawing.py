@@ -9,9 +9,7 @@ USES = [Use(number, quirk) for number in (1, 2) for quirk in in_force().select()
 
 
 def drawn():
-    plans = []
-    drawing.find(USES, lambda plan: bool(plans.append(plan)), seed=0, most=10)
-    return plans
+    return list(drawing.drawn(USES, seed=0, tries=60))
 
 
 def test_the_plans_do_not_depend_on_which_modules_a_process_has_loaded(tmp_path, monkeypatch):
@@ -20,11 +18,11 @@ def test_the_plans_do_not_depend_on_which_modules_a_process_has_loaded(tmp_path,
     module.__file__ = str(tmp_path / "numbers_of_a_project.py")
     (tmp_path / "numbers_of_a_project.py").write_text(f"SIZES = {list(range(100, 250))}")
     monkeypatch.setitem(sys.modules, module.__name__, module)
-    assert drawn() == before and len(set(before)) > 50
+    assert drawn() == before and len(set(before)) > 55
 
 
-def test_a_plan_shrinks_to_what_shows_the_bug():
-    def shows_a_bug(plan):
-        return any(use.quirk.name == "cut_text" and use.form >= 128 for use in plan)
-
-    assert [use.label for use in drawing.find(USES, shows_a_bug, seed=0, most=50)] == ["cut_text@128"]
+def test_a_few_plans_hold_many_quirks_and_some_strike_both_turns():
+    plans = drawn()
+    assert len({use.quirk for plan in plans for use in plan}) > 40
+    assert 10 < sum(len(plan) == 1 for plan in plans) < 30
+    assert sum({use.number for use in plan if use.is_fault} == {1, 2} for plan in plans) > 3

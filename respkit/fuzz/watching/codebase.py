@@ -82,7 +82,20 @@ class Codebase:
     _senders: set[tuple[str, str]] = field(default_factory=set)
     _last_senders: set[tuple[str, str]] = field(default_factory=set)
     _packages: set[str] = field(default_factory=set)
-    _own_files: dict[str, bool] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.test_file = self.test.co_filename if self.test else ""
+        self._inside = f"{self.root}{os.sep}"
+        self.owns_file = cache(lambda file: file == self.test_file or self._holds(file))
+
+    def stack_from_test(self, frame: FrameType | None) -> Stack:
+        """Without what runs the test. In another thread it is the whole stack."""
+        stack = []
+        while frame is not None:
+            stack.append((frame, frame.f_lineno))
+            is_last = frame.f_code.co_filename == self.test_file and self.is_test_itself(frame.f_code)
+            frame = None if is_last else frame.f_back
+        return stack[::-1]
 
     def note_request(self, stack: Stack) -> tuple[Frame, ...]:
         """Returns the innermost of the client's functions that sent the request."""
@@ -117,13 +130,9 @@ class Codebase:
         last = max((line or 0 for _, _, line in self.test.co_lines()), default=0)
         return range(self.test.co_firstlineno, last + 1)
 
-    @cached_property
-    def _test_file(self) -> str:
-        return self.test.co_filename if self.test else ""
-
     def is_test(self, code: CodeType) -> bool:
         """The test function, or a function that it defines."""
-        return code.co_firstlineno in self._test_lines and code.co_filename == self._test_file
+        return code.co_filename == self.test_file and code.co_firstlineno in self._test_lines
 
     def is_test_itself(self, code: CodeType) -> bool:
         return self.test is not None and self.is_test(code) and code.co_name == self.test.co_name
@@ -131,20 +140,19 @@ class Codebase:
     def is_test_support(self, code: CodeType) -> bool:
         """In the test's own module, or in one that is named or placed as tests and their helpers are."""
         file = code.co_filename
-        if file == self._test_file:
+        if file == self.test_file:
             return True
         return self.is_in_project(code) and bool(_SUPPORT.search(file.removeprefix(str(self.root))))
 
     def is_in_project(self, code: CodeType) -> bool:
-        return code.co_filename.startswith(f"{self.root}{os.sep}") and not code.co_filename.startswith(
-            install_folders()
-        )
+        return self._holds(code.co_filename)
+
+    def _holds(self, file: str) -> bool:
+        return file.startswith(self._inside) and not file.startswith(install_folders())
 
     def is_own(self, code: CodeType) -> bool:
         """No library's."""
-        if code.co_filename not in self._own_files:
-            self._own_files[code.co_filename] = self.is_in_project(code) or self.is_test_support(code)
-        return self._own_files[code.co_filename]
+        return self.owns_file(code.co_filename)
 
     def sends(self, code: CodeType) -> bool:
         return (code.co_filename, code.co_name) in self._senders

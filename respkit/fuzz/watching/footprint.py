@@ -10,9 +10,9 @@ from functools import partial
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, cast
 
-from respkit.fuzz.watching.codebase import Codebase, module_of, stack_of, without_machinery
+from respkit.fuzz.watching.codebase import Codebase, module_of, without_machinery
 from respkit.fuzz.watching.profiling import profiling_all_threads
-from respkit.fuzz.watching.reading import Read, caller_of_sdk, is_sdk, iterates_stream, watching_reads
+from respkit.fuzz.watching.reading import ITERATING, Read, caller_of_sdk, is_of_a_stream, is_sdk, watching_reads
 from respkit.sources import Answer, Position, Reply, Source
 from respkit.traffic import Request
 
@@ -88,7 +88,7 @@ class Footprint:
                 passage.take_in(together)
 
     def note_answer(self, answer: Answer) -> None:
-        frames = [frame for frame, _ in without_machinery(self._from_test_down())]
+        frames = [frame for frame, _ in without_machinery(self._codebase.stack_from_test(sys._getframe()))]
         own = [frame for frame in frames if self._is_projects(frame.f_code)]
         codes = [frame.f_code for frame in frames if not self._codebase.is_test(frame.f_code)]
         # With none of the project's code there, the test itself is the client.
@@ -109,27 +109,27 @@ class Footprint:
             if read.is_of_whole:
                 passage.readers_of_whole.add(code)
 
-    def _from_test_down(self) -> list[tuple[FrameType, int]]:
-        stack = stack_of(sys._getframe())
-        return stack[next((at for at, (frame, _) in enumerate(stack) if self._codebase.is_test(frame.f_code)), 0) :]
-
     def _is_projects(self, code: CodeType) -> bool:
         return self._codebase.is_own(code) and not self._codebase.is_test(code) and code.co_name[0] != "<"
 
     def _profile(self, frame: FrameType, event: str, value: Any) -> None:
+        # This runs for each call in the process, so it first asks only whose file that is.
         if event == "c_return" or not self._patches:
             return
+        owns_file = self._codebase.owns_file
         if event != "call":
-            self._note_line(frame)
+            if owns_file(frame.f_code.co_filename):
+                self._note_line(frame)
             return
-        caller = frame.f_back or frame
-        self._note_line(caller)
-        if self._is_projects(frame.f_code):
-            self._latest.afterwards.add(frame.f_code)
-        elif iterates_stream(frame):
+        code, caller = frame.f_code, frame.f_back or frame
+        if owns_file(code.co_filename) and self._is_projects(code):
+            self._latest.afterwards.add(code)
+        elif code.co_name in ITERATING and is_of_a_stream(frame):
             self._note_read(Read(caller_of_sdk(caller), is_of_whole=True))
-        if self._codebase.is_test(caller.f_code):
-            self._note_call_by_test(frame)
+        if owns_file(caller.f_code.co_filename):
+            self._note_line(caller)
+            if self._codebase.is_test(caller.f_code):
+                self._note_call_by_test(frame)
 
     def _note_line(self, frame: FrameType) -> None:
         if self._is_projects(frame.f_code):

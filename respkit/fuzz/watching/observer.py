@@ -64,8 +64,13 @@ class Observer:
         return Observation(self._describer.leaves, max(self._returns, default=0), is_partial, self._reads_traffic)
 
     def _profile(self, frame: FrameType, event: str, value: Any) -> None:
-        if event != "return":
-            return
+        # This runs for each call in the process, so it first asks only whose file that is.
+        if event == "return":
+            file, caller = self._codebase.test_file, frame.f_back
+            if frame.f_code.co_filename == file or (caller and caller.f_code.co_filename == file):
+                self._note_end(frame, value)
+
+    def _note_end(self, frame: FrameType, value: Any) -> None:
         is_test = self._codebase.is_test
         caller = frame.f_back
         if is_test(frame.f_code):

@@ -11,7 +11,7 @@ from unittest import mock
 from respkit.fuzz.watching.codebase import is_machinery, module_of
 
 _COPYING = ("model_dump", "model_dump_json", "to_dict", "to_json", "dict", "json")
-_ITERATING = ("__iter__", "__aiter__", "__next__", "__anext__")
+ITERATING = ("__iter__", "__aiter__", "__next__", "__anext__")
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ def is_sdk(frame: FrameType) -> bool:
     return module_of(frame).startswith("openai.")
 
 
-def iterates_stream(frame: FrameType) -> bool:
-    return frame.f_code.co_name in _ITERATING and module_of(frame).startswith(("openai._streaming", "openai.lib"))
+def is_of_a_stream(frame: FrameType) -> bool:
+    return module_of(frame).startswith(("openai._streaming", "openai.lib"))
 
 
 def caller_of_sdk(frame: FrameType) -> FrameType:

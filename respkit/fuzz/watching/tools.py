@@ -80,8 +80,11 @@ class ToolWatch:
         self.runs.append(ToolRun(tool, given, self.codebase.blamed_frames(stack_of(caller))[-1:]))
 
     def _with_names(self, tools: set[str]) -> Iterator[CodeType]:
+        owns_file = self.codebase.owns_file
         for function in heap.functions():
             code = function.__code__
+            if code.co_name not in tools and not owns_file(code.co_filename):
+                continue
             # A tool that a test defines anew in each run is, between runs, only a constant of the test's.
             for each in tripwire.nested(code) if self.codebase.is_own(code) else (code,):
                 if each.co_name in tools and not is_machinery(function.__module__ or "", each.co_filename):
