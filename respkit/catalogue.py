@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from respkit.checks import REQUEST_RULES, STREAM_RULES, Context, Finding, Hits, rules
 from respkit.checks.rulebook import Rulebook
-from respkit.checks.rules import OPENAI, SECRET_RULE, Rule, Severity
+from respkit.checks.rules import OPENAI, SECRET_RULE, Rule, RuleSet, Severity
 from respkit.protocol import Turn
 from respkit.protocol.models import OPENAI_URL
 from respkit.protocol.values import Json, as_dict, listed, unknown_name
@@ -23,7 +23,7 @@ __all__ = ["Catalogue", "check_request", "in_force", "quirk", "rule"]
 @dataclass(frozen=True)
 class Catalogue:
     quirks: Mapping[str, Quirk]
-    rules: Mapping[str, Rule]
+    rules: RuleSet
 
     def with_quirk(self, quirk: Quirk) -> "Catalogue":
         if not isinstance(quirk.stage, Stage) or not isinstance(quirk.effect, Effect):
@@ -54,7 +54,7 @@ class Catalogue:
                 raise ValueError(
                     f"The rule {rule.name} names the unknown host {host!r}. Use openai, azure or a domain."
                 )
-        return replace(self, rules=MappingProxyType({**self.rules, rule.name: rule}))
+        return replace(self, rules=RuleSet([*self.rules.values(), rule]))
 
     def quirk(self, name: str) -> Quirk:
         if name not in self.quirks:

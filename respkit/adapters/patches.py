@@ -99,10 +99,13 @@ class _Patch:
     originals: list[object]
     wrappers: list[object]
 
+    def __post_init__(self) -> None:
+        self._namespace = vars(self.owner)
+
     def apply(self) -> None:
         """Also when another library has since put back what it had found before us."""
         name = self.target.name
-        current = vars(self.owner).get(name)
+        current = self._namespace.get(name)
         if current in self.wrappers:
             return
         is_bare = not self.wrappers or current in self.originals

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from respkit.checks.flaws import Flaw, object_flaws, unknown_value, within
 from respkit.checks.offer import DECLARING, offer_of
-from respkit.checks.rules import Finding, Rule, Severity
+from respkit.checks.rules import Finding, RuleSet, Severity
 from respkit.protocol.grammar import call_key, input_items, kind_of
 from respkit.protocol.models import is_listed, is_loopback, origin_of
 from respkit.protocol.table import ITEMS, SHAPES
@@ -199,7 +199,7 @@ def _is_compaction(url: str) -> bool:
     return urlsplit(url).path.rstrip("/").endswith("/responses/compact")
 
 
-def run_rules(body: Json, url: str, ledger: Ledger, carrier: Carrier, rules: Iterable[Rule]) -> list[Finding]:
+def run_rules(body: Json, url: str, ledger: Ledger, carrier: Carrier, rules: RuleSet) -> list[Finding]:
     context = Context(body, url, ledger, carrier)
     # A model such as Qwen/Qwen3 is not OpenAI's, whatever the URL says.
     origin = "" if "/" in context.model else context.origin
@@ -208,13 +208,7 @@ def run_rules(body: Json, url: str, ledger: Ledger, carrier: Carrier, rules: Ite
     if _OPENAI_MODEL.match(context.model):
         elsewhere = "error" if is_loopback(origin) else "warning"
     findings = []
-    for rule in _rules_for(tuple(rules), frozenset(context.topics()), origin, context.compacting):
+    for rule in rules.concerned(frozenset(context.topics()), origin, context.compacting):
         for hit in rule.check(context):
             findings.append(rule.finding(hit, "error" if rule.holds_at(origin) else elsewhere))
     return findings
-
-
-@lru_cache(256)
-def _rules_for(rules: tuple[Rule, ...], topics: frozenset[str], origin: str, compacting: bool) -> list[Rule]:
-    concerned = [rule for rule in rules if (not rule.when or rule.when & topics) and (rule.compact or not compacting)]
-    return [rule for rule in concerned if rule.holds_at(origin) or "openai" in rule.hosts]

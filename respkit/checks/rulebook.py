@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import cast, get_args
 
+from msgspec import Struct
+
 from respkit.checks.context import run_rules
-from respkit.checks.rules import SECRET_RULE, Finding, Rule, Severity
+from respkit.checks.rules import SECRET_RULE, Finding, RuleSet, Severity
 from respkit.checks.streams import STREAM_RULES
 from respkit.protocol.values import Json, unknown_name
 from respkit.traffic.ledger import Carrier, Ledger
@@ -14,8 +16,7 @@ from respkit.traffic.ledger import Carrier, Ledger
 _HTTP = Carrier()
 
 
-@dataclass(frozen=True)
-class Precedent:
+class Precedent(Struct, frozen=True):
     """A request that a real server answered. An error that it has too is no error."""
 
     body: Json
@@ -23,8 +24,7 @@ class Precedent:
     """None if it was carried as the request that is being checked."""
 
 
-@dataclass(frozen=True)
-class Checked:
+class Checked(Struct, frozen=True):
     findings: tuple[Finding, ...] = ()
     refusals: tuple[Finding, ...] = ()
     """The errors as they were before any precedent excused them."""
@@ -36,7 +36,7 @@ class Checked:
 
 @dataclass(frozen=True)
 class Rulebook:
-    rules: Mapping[str, Rule]
+    rules: RuleSet
     levels: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -50,12 +50,12 @@ class Rulebook:
     def check(
         self, body: Json, url: str, ledger: Ledger, carrier: Carrier = _HTTP, precedent: Precedent | None = None
     ) -> Checked:
-        found = run_rules(body, url, ledger, carrier, self.rules.values())
+        found = run_rules(body, url, ledger, carrier, self.rules)
         refusals = [finding for finding in self.at_levels(found) if finding.severity == "error"]
         if refusals and precedent is not None:
             then = precedent.carrier() if precedent.carrier else carrier
             is_same = precedent.body is body and then == carrier
-            shown = found if is_same else run_rules(precedent.body, url, ledger, then, self.rules.values())
+            shown = found if is_same else run_rules(precedent.body, url, ledger, then, self.rules)
             excused = set(map(without_indexes, shown))
             found = [self._excuse(finding) if without_indexes(finding) in excused else finding for finding in found]
         return Checked(tuple(self.at_levels(found)), tuple(refusals))

@@ -1,8 +1,8 @@
 """What a rule and a finding are, and how evidence and settings bear on severity."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, get_args
 
 from respkit.protocol.values import printable
@@ -88,7 +88,29 @@ def rule(
     return make
 
 
-def rules_in(*namespaces: Mapping[str, object]) -> Mapping[str, Rule]:
+class RuleSet(Mapping[str, Rule]):
+    """By name."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self._rules = {each.name: each for each in rules}
+        self.concerned = lru_cache(256)(self._concerned)
+
+    def __getitem__(self, name: str) -> Rule:
+        return self._rules[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rules)
+
+    def __len__(self) -> int:
+        return len(self._rules)
+
+    def _concerned(self, topics: frozenset[str], origin: str, compacting: bool) -> list[Rule]:
+        relevant = [each for each in self.values() if not each.when or each.when & topics]
+        relevant = [each for each in relevant if each.compact or not compacting]
+        return [each for each in relevant if each.holds_at(origin) or "openai" in each.hosts]
+
+
+def rules_in(*namespaces: Mapping[str, object]) -> RuleSet:
     """The rules that these modules define, by name."""
     found = (value for namespace in namespaces for value in namespace.values())
-    return MappingProxyType({value.name: value for value in found if isinstance(value, Rule)})
+    return RuleSet(value for value in found if isinstance(value, Rule))

@@ -3,6 +3,8 @@
 import sys
 from dataclasses import replace
 
+from msgspec import structs
+
 from respkit.approval.saving import Saved
 from respkit.cassette import Cassette
 from respkit.modes.judging import Difference
@@ -82,4 +84,5 @@ def _as_if_live(step: Step, may_race: bool) -> Step:
     """Replay has no latency. A request that once ran beside others still may beside any that follows it."""
     raced = may_race or step.exchange.concurrency is not None
     exchange = replace(step.exchange, concurrency=None)
-    return replace(step, exchange=exchange, under_way=(step.sent_at, sys.maxsize if raced else step.sent_at))
+    under_way = step.sent_at, sys.maxsize if raced else step.sent_at
+    return structs.replace(step, exchange=exchange, under_way=under_way)

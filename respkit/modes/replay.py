@@ -51,7 +51,8 @@ class Replay(Mode):
         return self.script.answers is None and self._judge.is_stale()
 
     def inherit(self, fixture_steps: Sequence[Step]) -> None:
-        self._judge = replace(self._judge, fixture_steps=fixture_steps)
+        if fixture_steps:
+            self._judge = replace(self._judge, fixture_steps=fixture_steps)
 
     def change(self, *, whole: bool) -> Difference | None:
         if self.settings.update:

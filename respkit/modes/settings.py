@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 
+from msgspec import Struct
+
 from respkit.cassette import Cassette, CassetteError, files
 from respkit.checks.rulebook import Rulebook
 from respkit.review.mask import Mask
@@ -46,8 +48,7 @@ class Settings:
         return any(fnmatch(path, pattern) or fnmatch(request.host + path, pattern) for pattern in self.per_process)
 
 
-@dataclass(frozen=True)
-class Files:
+class Files(Struct, frozen=True):
     cassette: Path
     own_snapshot: Path | None = None
     """The one that is written with a recording. Without it, one that lies beside the cassette is used."""

@@ -1,11 +1,11 @@
 """What a test's markers, the ini file and the command line come to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
 from functools import cache, partial
 from typing import Any
 
 import pytest
+from msgspec import Struct
 
 from respkit import catalogue
 from respkit.cassette.files import snapshot_path
@@ -19,8 +19,7 @@ from respkit.sources import Remedy
 from respkit.sources.budget import Budget
 
 
-@dataclass(frozen=True)
-class Marks:
+class Marks(Struct, frozen=True):
     """Lists add up, from the ini file to the nearest marker. For other settings the nearest wins."""
 
     rules: dict[str, str]
@@ -80,7 +79,7 @@ class Marks:
         )
 
 
-_NAMES = [each.name for each in fields(Marks)]
+_NAMES = list(Marks.__struct_fields__)
 
 
 @cache

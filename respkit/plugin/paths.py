@@ -15,6 +15,7 @@ from respkit.plugin import internals
 FIXTURE_PREFIX = "fixture."
 
 
+@cache
 def cassette_root(config: pytest.Config, module: Path) -> Path:
     shared = config.getini("respkit_cassette_dir")
     return config.rootpath / str(shared) if shared else module.parent / "cassettes"
@@ -43,6 +44,7 @@ def own_cassette(item: pytest.Item) -> Path:
     return module_folder(item.config, item.path) / f"{file}.json"
 
 
+@cache
 def named_cassette(item: pytest.Item, name: str | os.PathLike[str]) -> Path:
     path = Path(os.path.normpath(own_cassette(item).parent / name))
     return path if path.suffix else path.with_suffix(".json")

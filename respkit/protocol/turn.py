@@ -94,7 +94,7 @@ class ToolTier(Struct, frozen=True):
         for tool in dicts(response.get("tools")):
             has_preview |= as_str(tool.get("type")).startswith("web_search_preview")
             memory = as_str(as_dict(tool.get("container") or tool.get("environment")).get("memory_limit"))
-            if memory[:-1].isdecimal():
+            if memory.endswith("g") and memory[:-1].isdecimal():
                 gigabytes = max(gigabytes, int(memory[:-1]))
         return cls(has_preview, gigabytes)
 

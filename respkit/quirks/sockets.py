@@ -165,7 +165,7 @@ def metadata_events(draft: Draft, form: int) -> None:
     draft.events[:0] = [{"type": "codex.rate_limits", "rate_limits": {}}, {"type": "responsesapi.websocket_timing"}]
 
 
-@quirk(Stage.fields, Effect.same, "openai", "Raise your library's limit on a message.", over=Over.socket)
+@quirk(Stage.fields, Effect.same, "openai", "Raise your library's limit on a message.", over=Over.socket, alone=True)
 def large_event(draft: Draft, form: int) -> None:
     """The terminal event has 1.2 MB, as it does when it holds an image."""
     draft.events[-1]["obfuscation"] = "x" * 1_200_000

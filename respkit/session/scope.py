@@ -92,4 +92,4 @@ def _address(url: str) -> Address:
 
 def _is_listed(address: Address, patterns: Sequence[str]) -> bool:
     host, port = address
-    return any(fnmatch(host, pattern) or fnmatch(f"{host}:{port}", pattern) for pattern in patterns)
+    return bool(patterns) and any(fnmatch(host, pattern) or fnmatch(f"{host}:{port}", pattern) for pattern in patterns)

@@ -3,8 +3,9 @@
 import threading
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import NoReturn
+
+from msgspec import Struct
 
 from respkit.checks import Finding
 from respkit.checks.rulebook import Checked, Precedent, Rulebook
@@ -35,8 +36,7 @@ class Stalls:
     async def met_async(self) -> None: ...
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(Struct, frozen=True):
     """All that a session needs but its scope and its source."""
 
     rulebook: Rulebook
@@ -50,8 +50,7 @@ class Setup:
     """The snapshot, so that a miss is not blamed on an edit that has been approved."""
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _Entry(Struct, frozen=True):
     request: Request
     answer: Answer | None
     transfer: Player | Recorder | None
@@ -59,7 +58,7 @@ class _Entry:
     teardown: bool
     checked: Checked
     abilities: Abilities
-    sent_at: int = field(default_factory=tick)
+    sent_at: int
 
     @property
     def exchange(self) -> Exchange:
@@ -224,7 +223,7 @@ class Session:
         checked: Checked,
         abilities: Abilities,
     ) -> None:
-        entry = _Entry(request, answer, transfer, self._senders.current(), self._teardown, checked, abilities)
+        entry = _Entry(request, answer, transfer, self._senders.current(), self._teardown, checked, abilities, tick())
         self._entries.append(entry)
         self._days |= today()
         if request.route:

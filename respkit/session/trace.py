@@ -2,7 +2,8 @@
 
 import sys
 import threading
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from respkit.checks.rulebook import Checked
 from respkit.sources import Answer
@@ -10,15 +11,13 @@ from respkit.traffic import Exchange
 from respkit.wire import Abilities
 
 
-@dataclass(frozen=True)
-class Sender:
+class Sender(Struct, frozen=True):
     thread: int = 0
     """0 is the thread that opened the session."""
     task: int = 0
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Struct, frozen=True):
     """One request, as it was really sent, and what became of it. Status 0 stands for a miss."""
 
     exchange: Exchange

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property, partial, reduce
 
+from msgspec import Struct
+
 from respkit.cassette import Cassette
 from respkit.protocol.models import is_loopback, origin_of
 from respkit.protocol.values import Json
@@ -19,8 +21,7 @@ from respkit.traffic.messages import message_type
 MAX_REPEATS = 100
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(Struct, frozen=True):
     index: int
     exact: bool
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Protocol
 
+from msgspec import Struct
+
 from respkit.checks.rulebook import Precedent
 from respkit.traffic import Exchange, Request
 
@@ -61,8 +63,7 @@ class Source(Protocol):
     def answer(self, request: Request) -> Reply: ...
 
 
-@dataclass(frozen=True)
-class FirstOf:
+class FirstOf(Struct, frozen=True):
     sources: Sequence[Source]
     blames_last: bool = False
     """Whether the last source's miss says more than the first's."""
@@ -77,8 +78,7 @@ class FirstOf:
         return misses[-1 if self.blames_last else 0]
 
 
-@dataclass(frozen=True)
-class Either:
+class Either(Struct, frozen=True):
     condition: Callable[[Request], bool]
     then: Source
     otherwise: Source

@@ -4,6 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from respkit.protocol import Turn
 from respkit.protocol.grammar import input_items, kind_of, message_text
 from respkit.protocol.values import Json, as_str
@@ -43,8 +45,7 @@ class Chain(NamedTuple):
     """False if the server holds more than we have seen."""
 
 
-@dataclass(frozen=True)
-class Carrier:
+class Carrier(Struct, frozen=True):
     """What carries a request, and what that remembers."""
 
     on_socket: bool = False
