@@ -155,7 +155,10 @@ class _Call:
 
 
 class _Stream:
-    """The client reads one of the two iterators."""
+    """The client reads one of the two iterators.
+
+    The other is let go. A response of httpx's is in a cycle, and would keep the session until the collector runs.
+    """
 
     def __init__(
         self, chunks: Iterator[bytes], async_chunks: AsyncIterator[bytes], real: tuple[Recorder, Any] | None = None
@@ -163,9 +166,11 @@ class _Stream:
         self._chunks, self._async_chunks, self._real = chunks, async_chunks, real
 
     def __iter__(self) -> Iterator[bytes]:
+        vars(self).pop("_async_chunks", None)
         return self._chunks
 
     def __aiter__(self) -> AsyncIterator[bytes]:
+        vars(self).pop("_chunks", None)
         return self._async_chunks
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from respkit.checks.rulebook import Precedent
+from respkit.checks.rulebook import Checked, Precedent
 from respkit.fuzz.course import Course
 from respkit.fuzz.fresh_ids import with_fresh_ids, with_recorded_ids
 from respkit.fuzz.questions import Questions
@@ -68,6 +68,11 @@ class Changes:
     fresh_ids: bool = True
 
 
+def _is_same(request: Request, earlier: Request) -> bool:
+    """A WebSocket has a state of its own, which the rules read too."""
+    return not request.on_socket and request.url == earlier.url and request.json == earlier.json
+
+
 class WithQuirks:
     def __init__(
         self, source: Source, course: Course, changes: Changes, mask: Mask, on_served: Callable[[Served], None]
@@ -77,6 +82,7 @@ class WithQuirks:
         self._served: list[Served] = []
         self._plays: Counter[Position] = Counter()
         self._upgrades = 0
+        self._ahead = iter(course.steps)
 
     def answer(self, sent: Request) -> Reply:
         request = with_recorded_ids(sent)
@@ -99,7 +105,16 @@ class WithQuirks:
         quirks = tuple(use.quirk.name for use in served.altered.uses) if served.altered else ()
         # The verdicts judge the request, with the untouched run as their evidence.
         played = Exchange(sent, response, source=exchange.source)
-        return replace(served.untouched, exchange=played, quirks=quirks, precedent=Precedent(sent.fields))
+        precedent, checked = Precedent(sent.fields), self._known_findings(served)
+        return replace(served.untouched, exchange=played, quirks=quirks, precedent=precedent, checked=checked)
+
+    def _known_findings(self, served: Served) -> Checked | None:
+        """Until the first quirk a run repeats the untouched one, and that is most of a long conversation."""
+        step = next(self._ahead, None)
+        is_repeat = step is not None and _is_same(served.request, step.exchange.request)
+        if served.altered or not is_repeat:
+            self._ahead = iter(())
+        return step.checked if step and is_repeat else None
 
     @property
     def _handshake_uses(self) -> list[Use]:

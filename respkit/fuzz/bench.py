@@ -78,7 +78,7 @@ class Bench:
     @property
     def last_session(self) -> Session:
         """That of the latest verdict's own trial."""
-        session: Session = self._of_thread.last_rig.session
+        session: Session = self._of_thread.last_session
         return session
 
     def can_play(self, use: Use) -> bool:
@@ -142,9 +142,9 @@ class Bench:
 
     @contextmanager
     def _on_the_side(self) -> Iterator[None]:
-        rig = self._of_thread.last_rig
+        session = self.last_session
         yield
-        self._of_thread.last_rig = rig
+        self._of_thread.last_session = session
 
     @cached_property
     def _repeat(self) -> Trial:
@@ -189,8 +189,10 @@ class Bench:
 
     def _execute(self, rig: Rig) -> Trial:
         self._tools.runs.clear()
-        self._of_thread.last_rig = rig
-        return replace(self._executor.execute(rig), tool_runs=tuple(self._tools.runs))
+        trial = self._executor.execute(rig)
+        # The session refers to the rig. Without a cycle, a long trial's traffic is freed with no collector.
+        self._of_thread.last_session, rig.session = rig.session, None
+        return replace(trial, tool_runs=tuple(self._tools.runs))
 
 
 def _without_lines(wait: Wait) -> Wait:

@@ -81,7 +81,8 @@ class Rig:
         return len(self._sent)
 
     def _note(self, served: Served) -> None:
-        stack = self.codebase.stack_from_test(sys._getframe())
+        # With this very frame in it, the stack would be a cycle that holds each request.
+        stack = self.codebase.stack_from_test(sys._getframe(1))
         sent_from = self.codebase.note_request(stack)
         built_by_test = self.codebase.passed_its_own_input(stack, len(input_items(served.request.json)))
         retried_in = self.codebase.deepest_shared(self._met_fault, stack)

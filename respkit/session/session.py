@@ -240,6 +240,8 @@ class Session:
     def _check(self, request: Request, reply: Answer | Forward | Miss) -> Checked:
         if request.kind not in (Kind.create, Kind.compact):
             return Checked()
+        if isinstance(reply, Answer) and reply.checked:
+            return reply.checked
         url, precedent = request.url, None
         if isinstance(reply, Answer):
             url, precedent = reply.exchange.answered_at, reply.precedent

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from respkit.checks.rulebook import Precedent
+from respkit.checks.rulebook import Checked, Precedent
 from respkit.traffic import Exchange, Request
 
 Position = tuple[int | None, int | None]
@@ -31,6 +31,8 @@ class Answer:
     scripted: int | None = None
     """Where it stands in the script, if it is from there."""
     quirks: tuple[str, ...] = ()
+    checked: Checked | None = None
+    """What the rules say of the request, if an earlier run of the test has sent the same ones so far."""
 
     @property
     def position(self) -> Position:
