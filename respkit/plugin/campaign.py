@@ -61,9 +61,11 @@ class Campaign:
     findings: dict[str, Findings] = field(default_factory=dict)
 
     def run(self) -> None:
-        self._survey()
-        build_response_model()
         with heap.set_aside():
+            self._survey()
+            build_response_model()
+            # The first runs have imported much.
+            heap.set_aside_more()
             self._search()
 
     def _search(self) -> None:

@@ -64,7 +64,7 @@ class Describer:
             if whole is not None or not all(isinstance(line, str) for line in lines):
                 self._add(path, lines if whole is None else whole, in_app_object)
                 return
-        self.leaves[path] = _VOLATILE.sub("<random>", as_recorded(str(text)))
+        self.leaves[path] = _without_noise(str(text))
 
     def _add_parts(self, path: Path, value: Any, in_app_object: bool) -> None:
         parts = dict(_parts(value))
@@ -77,6 +77,12 @@ class Describer:
             in_app_object = in_app_object or not type(value).__module__.startswith("openai.")
         for key, each in parts.items():
             self._add((*path, key), each, in_app_object)
+
+
+@lru_cache(4096)
+def _without_noise(text: str) -> str:
+    """Each event of a stream may hold the same texts, and so does each run."""
+    return _VOLATILE.sub("<random>", as_recorded(text))
 
 
 def _parts(value: Any) -> Iterator[tuple[str | int, object]]:
@@ -115,10 +121,14 @@ def _attributes(value: Any) -> Iterator[tuple[str, object]]:
         if issubclass(kind, BaseException):
             yield "args", value.args
         yield from own.items()
-        for base in kind.__mro__:
-            for name, member in list(vars(base).items()):
-                if inspect.ismemberdescriptor(member) and base.__module__ != "builtins" and "fields_set" not in name:
-                    try:
-                        yield name, member.__get__(value)
-                    except AttributeError:
-                        continue
+        for name, slot in _slots(cast(Hashable, kind)):
+            try:
+                yield name, slot.__get__(value)
+            except AttributeError:
+                continue
+
+
+@lru_cache(1024)
+def _slots(kind: Any) -> list[tuple[str, Any]]:
+    members = [each for base in kind.__mro__ if base.__module__ != "builtins" for each in list(vars(base).items())]
+    return [(name, each) for name, each in members if inspect.ismemberdescriptor(each) and "fields_set" not in name]

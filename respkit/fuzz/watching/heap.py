@@ -13,11 +13,15 @@ def functions() -> list[FunctionType]:
     return _set_aside + [each for each in gc.get_objects() if type(each) is FunctionType]
 
 
+def set_aside_more() -> None:
+    _set_aside[:] = functions()
+    gc.freeze()
+
+
 @contextmanager
 def set_aside() -> Iterator[None]:
     """Trials make much garbage. Each full collection would walk all that the project has imported."""
-    _set_aside[:] = functions()
-    gc.freeze()
+    set_aside_more()
     thresholds = gc.get_threshold()
     gc.set_threshold(thresholds[0] and max(thresholds[0], _YOUNG_OBJECTS))
     try:
