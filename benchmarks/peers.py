@@ -143,9 +143,8 @@ def parsing(scratch):
                 return stream.get_final_response().output_text
 
         assert sdk() == respkit.parse(frames).text
-        whole, each, theirs = best(
-            lambda f=frames: respkit.parse(f), lambda f=frames: respkit.parse(iter(f)), sdk, rounds=30
-        )
+        body = exchange.response.body
+        whole, each, theirs = best(lambda b=body: respkit.parse(b), lambda f=frames: respkit.parse(f), sdk, rounds=30)
         yield f"Parse: {name}", whole, "SDK stream()", theirs, "ms"
         yield "The same, fed one event at a time", each, "SDK stream()", theirs, "ms"
 

@@ -48,6 +48,9 @@ class Parser:
     def feed(self, chunk: bytes | str) -> list[Delta]:
         if isinstance(chunk, str):
             chunk = chunk.encode(errors="replace")
+        # Most chunks are one more delta, and looking for the ends of events in them is a fifth of the time.
+        if self._run and self._decoder and self._decoder.may_be_one_block(chunk) and (delta := self._run(chunk[:-2])):
+            return [delta]
         if self._decoder is None:
             if self._body is None:
                 chunk = self._start(chunk)
@@ -239,9 +242,7 @@ def _stop(turn: Turn, details: Json) -> tuple[StopReason, str | None]:
 def parse(source: bytes | str | Iterable[bytes], *, origin: str = "openai") -> Turn:
     """Parse a whole stream or JSON body. `origin` names the API that answered."""
     parser = Parser(origin=origin)
-    if isinstance(source, list | tuple):
-        source = b"".join(source)
-    elif isinstance(source, bytearray | memoryview):
+    if isinstance(source, bytearray | memoryview):
         source = bytes(source)
     for chunk in [source] if isinstance(source, bytes | str) else source:
         parser.feed(chunk)

@@ -16,6 +16,10 @@ class Decoder:
         self._pending: list[bytes] = []
         self._after_cr = False
 
+    def may_be_one_block(self, chunk: bytes) -> bool:
+        """It is, and need not be fed, unless it has a blank line before its end."""
+        return chunk[-2:] == b"\n\n" and not (self._pending or self._after_cr or 13 in chunk)
+
     def feed(self, chunk: bytes) -> list[bytes]:
         if not (self._pending or self._after_cr or 13 in chunk):
             # The usual case: nothing is held back, and lines end in LF.
