@@ -106,14 +106,19 @@ def two_workers(scratch):
     yield "Fuzz one test of 0.5 s on two workers", seconds("-pxdist.plugin", "-n2"), "one worker", seconds(), "s"
 
 
-def long_test(scratch, turns=300):
-    cassette, folder = conversation(turns, result_words=1, blob_bytes=60), scratch / "long"
+def long_project(folder, turns):
+    cassette = conversation(turns, result_words=1, blob_bytes=60)
     settings = {key: value for key, value in cassette.exchanges[0].request.json.items() if key != "input"}
     folder.mkdir()
     (folder / "test_app.py").write_text(LONG.format(settings=settings))
     (folder / "conftest.py").write_text(CLOCK)
-    with served(cassette, scratch / "long.json") as url:
+    with served(cassette, folder.with_suffix(".json")) as url:
         pytest(folder, "respkit", "--respkit-record=once", url=url)
+    return folder
+
+
+def long_test(scratch, turns=300):
+    folder = long_project(scratch / "long", turns)
     once = min(pytest(folder, "respkit")[0] for _ in range(3))
     seconds, _, output = pytest(folder, "respkit", "--respkit-fuzz")
     each = seconds / counted_in(output, "examples")

@@ -7,6 +7,7 @@ from pathlib import Path
 import ourselves
 import peers
 import scale
+import shortcuts
 
 
 def row(cells):
@@ -20,7 +21,7 @@ def wanted(name):
 with tempfile.TemporaryDirectory() as scratch:
     row(["work", "respkit", "peer", "peer / respkit"])
     row(["---"] * 4)
-    for benchmark in peers.ALL + ourselves.ALL:
+    for benchmark in peers.ALL + ourselves.ALL + shortcuts.ALL:
         for work, ours, peer, theirs, unit in benchmark(Path(scratch)) if wanted(benchmark.__name__) else ():
             digits = 2 if ours < 100 else 0
             row([work, f"{ours:,.{digits}f} {unit}", f"{peer}: {theirs:,.{digits}f}", f"{theirs / ours:.2f}"])

@@ -57,15 +57,12 @@ class Judge:
         return Comparison.of(sent, self.recorded, self.mask, self.session.scrubber())
 
     def change(self, *, whole: bool, by_snapshot: bool) -> Difference | None:
-        is_repeat = self._is_plain_repeat()
-        if is_repeat and self._vouches(by_snapshot):
-            return None
         sent = self.sent(whole=whole)
         expected = [index for index, each in enumerate(self.recorded.exchanges) if self._counts(each, whole)]
         if not by_snapshot:
             # A script has nothing to be held against but its snapshot.
             sent = [each for each in sent if each.index is not None]
-        if not is_repeat and is_as_recorded(sent, expected, self.recorded) and self._vouches(by_snapshot):
+        if is_as_recorded(sent, expected, self.recorded) and self._vouches(by_snapshot):
             return None
         snapshot = Snapshot.read(self.files.snapshot) if by_snapshot else None
         if snapshot and not whole:
@@ -88,15 +85,6 @@ class Judge:
         """Whether what is sent, approved or not, differs from what was recorded."""
         is_recording = bool(self.recorded.exchanges) and not self.recorded.scripted
         return is_recording and self.change(whole=True, by_snapshot=False) is not None
-
-    def _is_plain_repeat(self) -> bool:
-        """The usual case, which takes no sorting out: each recorded request once, as it was, and in its order."""
-        recorded, answers = self.recorded.exchanges, self.session.answers
-        if len(answers) != len(recorded) or self.fixture_steps:
-            return False
-        if any(each.teardown or each.request.connection for each in recorded):
-            return False
-        return all(each and each.exact and each.index == at for at, each in enumerate(answers))
 
     def _vouches(self, by_snapshot: bool) -> bool:
         """Whether the recorded requests are the approved ones."""

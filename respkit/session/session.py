@@ -101,11 +101,6 @@ class Session:
         return [entry.step() for entry in list(self._entries)]
 
     @property
-    def answers(self) -> list[Answer | None]:
-        """Those of `trace`."""
-        return [entry.answer for entry in list(self._entries)]
-
-    @property
     def days(self) -> frozenset[Day]:
         """What the client's clock called today when it sent its requests."""
         return frozenset(self._days)
