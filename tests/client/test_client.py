@@ -296,6 +296,8 @@ def test_the_fees_of_hosted_tools():
     assert cost([coded, coded], free) == pytest.approx(0.03)
     large = [{"type": "code_interpreter", "container": {"type": "auto", "memory_limit": "16g"}}]
     assert cost(used(*coded.items, tools=large), free) == pytest.approx(0.48)
+    large[0]["container"]["memory_limit"] = "16m"
+    assert cost(used(*coded.items, tools=large), free) == pytest.approx(0.03)
     previews = [used(search, model=model, tools=[{"type": "web_search_preview"}]) for model in ("gpt-4.1", "gpt-5")]
     assert [cost(each, free) for each in previews] == [0.025, 0.01]
     image = {"type": "image_generation_call"}

@@ -203,6 +203,46 @@ def test_a_bug_that_needs_two_quirks_is_found_and_shrunk(project):
     assert sorted(re.findall(r"[a-z_]+", case)) == ["keepalive", "unknown_event"]
 
 
+def test_a_bug_that_needs_a_fault_and_a_variation_is_drawn_and_shrunk(project):
+    project.write(f"""{SCRIPT}
+    {CONDUCT}
+    def metered(events):
+        events = list(events)
+        response = finished(events)
+        if any(event.type == "keepalive" for event in events):
+            print(response.usage.total_tokens)
+        return response
+
+    def test_it():
+        assert loop(metered)
+    """)
+    ((_, case),) = bugs(project.run("--respkit-fuzz", "--respkit-quirks=null_usage,crlf,keepalive,random_chunks"))
+    assert sorted(re.findall(r"[a-z_]+", case)) == ["keepalive", "null_usage"]
+
+
+def test_a_limit_on_a_line_that_is_not_whole_yet_is_found(project):
+    project.write(f"""{SCRIPT}
+    import httpx
+
+    def events(most):
+        pending = b""
+        body = {{"model": "gpt-5", "input": "Weather?", "stream": True}}
+        with httpx.stream("POST", "https://api.openai.com/v1/responses", json=body) as response:
+            for chunk in response.iter_bytes():
+                *whole, pending = (pending + chunk).split(b"\\n\\n")
+                if len(pending) > most:
+                    raise NoAnswer
+                yield from whole
+
+    @pytest.mark.parametrize("most", [2**16, 2**22])
+    def test_it(most):
+        assert list(events(most)) and list(events(most))
+    """)
+    result = project.run("--respkit-fuzz", "--respkit-exhaustive", "--respkit-quirks=huge_line")
+    result.assert_outcomes(passed=1, failed=1)
+    assert [case for _, case in bugs(result)] == ["1:huge_line"]
+
+
 def test_notes_for_what_was_not_fuzzed_and_names_that_are_wrong(project):
     project.write(f"""{SCRIPT}
     runs = []
