@@ -1,7 +1,7 @@
 """A source with quirks. It also answers what a client asks when it recovers: a retry, a fallback or a new start."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from respkit.checks.rulebook import Checked, Precedent
@@ -66,6 +66,8 @@ class Changes:
     twin: tuple[int, Twin] | None = None
     """The response that is to end well after all."""
     fresh_ids: bool = True
+    baseline: Sequence[tuple[Request, Checked]] = ()
+    """The requests of the baseline, with the ids as they were recorded, and what the rules said of each."""
 
 
 def _is_same(request: Request, earlier: Request) -> bool:
@@ -82,7 +84,7 @@ class WithQuirks:
         self._served: list[Served] = []
         self._plays: Counter[Position] = Counter()
         self._upgrades = 0
-        self._ahead = iter(course.steps)
+        self._ahead = iter(changes.baseline)
 
     def answer(self, sent: Request) -> Reply:
         request = with_recorded_ids(sent)
@@ -109,12 +111,12 @@ class WithQuirks:
         return replace(served.untouched, exchange=played, quirks=quirks, precedent=precedent, checked=checked)
 
     def _known_findings(self, served: Served) -> Checked | None:
-        """Until the first quirk a run repeats the untouched one, and that is most of a long conversation."""
-        step = next(self._ahead, None)
-        is_repeat = step is not None and _is_same(served.request, step.exchange.request)
+        """Until the first quirk a run repeats the baseline, and that is most of a long conversation."""
+        usual, checked = next(self._ahead, (None, None))
+        is_repeat = usual is not None and _is_same(served.request, usual)
         if served.altered or not is_repeat:
             self._ahead = iter(())
-        return step.checked if step and is_repeat else None
+        return checked if is_repeat else None
 
     @property
     def _handshake_uses(self) -> list[Use]:

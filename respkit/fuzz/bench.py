@@ -8,8 +8,10 @@ from dataclasses import replace
 from functools import cached_property
 from types import CodeType
 
+from respkit.checks.rulebook import Checked
 from respkit.fuzz.altered_source import Changes
 from respkit.fuzz.course import Course
+from respkit.fuzz.fresh_ids import with_recorded_ids
 from respkit.fuzz.rig import Executor, Rig
 from respkit.fuzz.trial import Ending, Trial, Wait
 from respkit.fuzz.twins import Twin
@@ -20,6 +22,7 @@ from respkit.fuzz.watching.tools import ToolWatch
 from respkit.quirks import Quirk
 from respkit.quirks.plan import Plan, Use
 from respkit.session import Session
+from respkit.traffic import Request
 from respkit.wire import Abilities
 
 DEFAULT_DEADLINE = 5.0
@@ -51,6 +54,7 @@ class Bench:
         self._functions: dict[CodeType, str] = {}
         self._abilities: dict[int, Abilities] = {}
         self._baseline: Trial | None = None
+        self._baseline_checks: list[tuple[Request, Checked]] = []
 
     @contextmanager
     def prepared(self, watch: Sequence[CodeType] | None) -> Iterator[None]:
@@ -71,6 +75,8 @@ class Bench:
             if not self._is_sound(baseline):
                 raise NotRepeatable(baseline.outcome.text or "it sends other requests")
             self._baseline = baseline
+            steps = [step for step in self.last_session.trace if step.exchange.request.route]
+            self._baseline_checks = [(with_recorded_ids(step.exchange.request), step.checked) for step in steps]
             answered = [(step.answer.position, step.abilities) for step in self.last_session.trace if step.answer]
             self._abilities = {self.course.numbers.get(position, 0): each for position, each in answered}
             yield
@@ -94,7 +100,8 @@ class Bench:
         return self._is_sound(self._run(()))
 
     def rig(self, plan: Plan, twin: tuple[int, Twin] | None = None) -> Rig:
-        return Rig(self.course, self._codebase, Changes(plan, twin, self._fresh_ids), self._deadline)
+        changes = Changes(plan, twin, self._fresh_ids, self._baseline_checks)
+        return Rig(self.course, self._codebase, changes, self._deadline)
 
     def verdict(self, plan: Plan, *, confirming: bool = False) -> Wrong | Undecided | None:
         assert self._baseline

@@ -32,7 +32,7 @@ class Answer:
     """Where it stands in the script, if it is from there."""
     quirks: tuple[str, ...] = ()
     checked: Checked | None = None
-    """What the rules say of the request, if an earlier run of the test has sent the same ones so far."""
+    """What the rules say of the request, if it has been checked already."""
 
     @property
     def position(self) -> Position:

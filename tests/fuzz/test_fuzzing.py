@@ -243,6 +243,20 @@ def test_a_limit_on_a_line_that_is_not_whole_yet_is_found(project):
     assert [case for _, case in bugs(result)] == ["1:huge_line"]
 
 
+def test_a_recorded_id_that_the_test_spells_out_is_no_fault_of_the_clients(project):
+    project.write(f"""{SCRIPT}
+    def resume(parent, call_id):
+        result = {{"type": "function_call_output", "call_id": call_id, "output": "21 C"}}
+        OpenAI().responses.create(model="gpt-5", input=[result], previous_response_id=parent)
+
+    def test_it():
+        resume(OpenAI().responses.create(model="gpt-5", input="Weather?").id, "call_scripted_1_2")
+    """)
+    result = project.run("--respkit-fuzz", "--respkit-quirks=unknown_fields,null_usage")
+    result.assert_outcomes(passed=1)
+    assert re.search(r"with \d+ examples: 0 distinct bugs", result.text)
+
+
 def test_notes_for_what_was_not_fuzzed_and_names_that_are_wrong(project):
     project.write(f"""{SCRIPT}
     runs = []
