@@ -181,7 +181,11 @@ class WithQuirks:
         if is_expected or not self._changes.plan:
             return None
         if asked:
-            return self._serve_again(asked[-1], request, question, Again.same)
+            # After a cut or a refusal, a client may rightly ask for more tokens or for another model.
+            has_adapted = any(each.fault for each in asked) and self._settings(request) != self._settings(
+                asked[0].request
+            )
+            return self._serve_again(asked[-1], request, question, Again.changed if has_adapted else Again.same)
         if earlier := next((each for each in failed if self._rewords(request, each.request)), None):
             return self._serve_again(earlier, request, question, Again.changed)
         return None

@@ -257,6 +257,31 @@ def test_a_recorded_id_that_the_test_spells_out_is_no_fault_of_the_clients(proje
     assert re.search(r"with \d+ examples: 0 distinct bugs", result.text)
 
 
+def test_asking_again_with_other_settings_after_a_cut_or_a_refusal_is_no_bug(project):
+    project.write(f"""{SCRIPT}
+    {CONDUCT}
+    def respond(history):
+        for budget in (500, 4000):
+            response = OpenAI().responses.create(model="gpt-5", input=history, max_output_tokens=budget)
+            parts = [part for item in response.output if item.type == "message" for part in item.content]
+            if response.status == "completed" and all(part.type != "refusal" for part in parts):
+                return response
+        raise NoAnswer
+
+    def converse():
+        history = [{{"role": "user", "content": "Weather?"}}]
+        output = respond(history).output
+        history += [item.model_dump(exclude_none=True) for item in output]
+        return respond([*history, {{"type": "function_call_output", "call_id": output[-1].call_id, "output": "21 C"}}])
+
+    def test_it():
+        assert converse().output_text == "It is 21 C."
+    """)
+    result = project.run("--respkit-fuzz", "--respkit-quirks=cut_arguments,cut_text,refusal", "--respkit-examples=0")
+    result.assert_outcomes(passed=1)
+    assert re.search(r"with \d+ examples: 0 distinct bugs\n", result.text)
+
+
 def test_notes_for_what_was_not_fuzzed_and_names_that_are_wrong(project):
     project.write(f"""{SCRIPT}
     runs = []
