@@ -182,9 +182,8 @@ class WithQuirks:
             return None
         if asked:
             # After a cut or a refusal, a client may rightly ask for more tokens or for another model.
-            has_adapted = any(each.fault for each in asked) and self._settings(request) != self._settings(
-                asked[0].request
-            )
+            has_met_fault = any(each.fault for each in asked)
+            has_adapted = has_met_fault and self._settings(request) != self._settings(asked[0].request)
             return self._serve_again(asked[-1], request, question, Again.changed if has_adapted else Again.same)
         if earlier := next((each for each in failed if self._rewords(request, each.request)), None):
             return self._serve_again(earlier, request, question, Again.changed)
