@@ -47,8 +47,8 @@ def _in_any_form(uses: Sequence[Use]) -> st.SearchStrategy[Use]:
     return st.tuples(st.sampled_from(uses), st.integers(0, _FORMS - 1)).map(_in_form)
 
 
-def _in_form(drawn: tuple[Use, int]) -> Use:
-    use, form = drawn
+def _in_form(pair: tuple[Use, int]) -> Use:
+    use, form = pair
     return use._replace(form=form) if len(use.quirk.forms) > 1 else use
 
 

@@ -6,7 +6,7 @@ import re
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -49,11 +49,11 @@ def instruction_at(code: CodeType, offset: int) -> str:
     return dis.opname[code.co_code[min(offset, len(code.co_code) - 2)]]
 
 
-def stack_of(frame: FrameType | None) -> Stack:
+def stack_of(frame: FrameType | None, up_to: Callable[[CodeType], bool] = lambda code: False) -> Stack:
     stack = []
     while frame is not None:
         stack.append((frame, frame.f_lineno))
-        frame = frame.f_back
+        frame = None if up_to(frame.f_code) else frame.f_back
     return stack[::-1]
 
 
@@ -90,12 +90,7 @@ class Codebase:
 
     def stack_from_test(self, frame: FrameType | None) -> Stack:
         """Without what runs the test. In another thread it is the whole stack."""
-        stack = []
-        while frame is not None:
-            stack.append((frame, frame.f_lineno))
-            is_last = frame.f_code.co_filename == self.test_file and self.is_test_itself(frame.f_code)
-            frame = None if is_last else frame.f_back
-        return stack[::-1]
+        return stack_of(frame, up_to=self.is_test_itself)
 
     def note_request(self, stack: Stack) -> tuple[Frame, ...]:
         """Returns the innermost of the client's functions that sent the request."""

@@ -83,10 +83,11 @@ class ToolWatch:
         owns_file = self.codebase.owns_file
         for function in heap.functions():
             code = function.__code__
-            if code.co_name not in tools and not owns_file(code.co_filename):
+            is_own = owns_file(code.co_filename)
+            if code.co_name not in tools and not is_own:
                 continue
             # A tool that a test defines anew in each run is, between runs, only a constant of the test's.
-            for each in tripwire.nested(code) if self.codebase.is_own(code) else (code,):
+            for each in tripwire.nested(code) if is_own else (code,):
                 if each.co_name in tools and not is_machinery(function.__module__ or "", each.co_filename):
                     yield each
 
