@@ -50,9 +50,6 @@ class Decoder:
 
 def fields(block: bytes) -> tuple[bytes, bytes]:
     """The event name and the data of one block."""
-    first, _, second = block.partition(b"\ndata: ")
-    if first[:7] == b"event: " and b"\n" not in first and b"\n" not in second:
-        return first[7:], second
     name, data = b"", []
     for line in block.split(b"\n"):
         field, _, value = line.partition(b":")
