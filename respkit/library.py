@@ -40,8 +40,9 @@ def use_cassette(
         listed(per_process),
         delivery,
     )
+    cassette = path if isinstance(path, Path) else Path(path)
     with ExitStack() as claim:
-        mode = open_mode(Files(Path(path).absolute()), settings, claim)
+        mode = open_mode(Files(cassette.absolute()), settings, claim)
         try:
             with intercepting(Interception(mode.session, mode.online, by_context=True, on_late=lambda request: None)):
                 yield SessionView(lambda: mode)

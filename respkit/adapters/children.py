@@ -4,8 +4,7 @@ import inspect
 import mmap
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any
@@ -99,22 +98,23 @@ def wrap_popen(init: Callable[..., None]) -> Callable[..., None]:
     return start_process
 
 
-@contextmanager
-def without_keys(interception: Interception) -> Iterator[None]:
+def withhold_keys(interception: Interception) -> list[str]:
     """`os.system` and multiprocessing pass on the process's own environment, which `os.environ` only mirrors."""
-    session = interception.session
-    keys = [name for name in KEY_VARIABLES if os.environ.get(name, DUMMY_KEY) not in ("", DUMMY_KEY)]
-    names = keys if keys and _withholds_keys(interception) else []
-    for name in names:
-        os.putenv(name, DUMMY_KEY)
-    try:
-        yield
-    finally:
-        report_fork(session)
-        _forks.pop(session, None)
-        others = [each for each in active.opened if each is not interception]
-        for name in names:
-            if name in os.environ and not any(map(_withholds_keys, others)):
+    withheld = []
+    for name in KEY_VARIABLES:
+        if os.environ.get(name, "") not in ("", DUMMY_KEY) and _withholds_keys(interception):
+            os.putenv(name, DUMMY_KEY)
+            withheld.append(name)
+    return withheld
+
+
+def end(interception: Interception, withheld: list[str]) -> None:
+    """It is no longer among the open ones."""
+    report_fork(interception.session)
+    _forks.pop(interception.session, None)
+    if not any(map(_withholds_keys, active.opened)):
+        for name in withheld:
+            if name in os.environ:
                 os.putenv(name, os.environ[name])
 
 

@@ -3,12 +3,12 @@
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import contextmanager
 from functools import cache
+from http.client import responses
 from typing import Any
-from weakref import WeakSet
 
 import anyio
+from msgspec import Struct
 
 from respkit.adapters import active, sending
 from respkit.session import Reach, Session
@@ -21,7 +21,8 @@ OTHER_RECORDER = (
     "Take that one off this test, or check its cassettes with --respkit-adopt."
 )
 _RECORDERS = ("vcr.", "cassetter.")
-_seen: WeakSet[Any] = WeakSet()
+_awaited: set[Any] = set()
+"""The requests that a client is sending, until they reach the patch on the transport."""
 
 
 def wrap(send: Callable[..., Any]) -> Callable[..., Any]:
@@ -74,7 +75,7 @@ def _headers(request: Any) -> dict[str, str]:
 
 
 def _is_upgrade(request: Any) -> bool:
-    _seen.add(request)
+    _awaited.discard(request)
     return request.method == "GET" and is_handshake(request.headers) and active.current() is not None
 
 
@@ -90,6 +91,12 @@ def _package(request: Any) -> Any:
     return sys.modules[type(request).__module__.partition(".")[0]]
 
 
+@cache
+def _status_line(status: int) -> dict[str, bytes]:
+    """As a real transport gives it."""
+    return {"http_version": b"HTTP/1.1", "reason_phrase": responses.get(status, "").encode()}
+
+
 class _Call:
     def __init__(self, session: Session, request: Any, transfer: Player | Recorder) -> None:
         self.session, self.request, self.transfer = session, request, transfer
@@ -103,7 +110,8 @@ class _Call:
 
     def played(self, player: Player) -> Any:
         stream = _stream_class(self.httpx)(self.perform(player.body()), self.perform_async(player.body()))
-        return self.httpx.Response(player.response.status, headers=player.response.headers, stream=stream)
+        status, headers = player.response.status, player.response.headers
+        return self.httpx.Response(status, headers=headers, stream=stream, extensions=dict(_status_line(status)))
 
     def recorded(self, recorder: Recorder, real: Any) -> Any:
         real.request = self.request
@@ -193,7 +201,7 @@ def _stream_class(httpx: Any) -> type:
 def wrap_send(send: Callable[..., Any], patch_again: Callable[[], None]) -> Callable[..., Any]:
     def checked_send(client: Any, request: Any, **options: Any) -> Any:
         __tracebackhide__ = True
-        with _expecting(client, request, "HTTPTransport", "handle_request", patch_again):
+        with _Expecting(client, request, "HTTPTransport", "handle_request", patch_again):
             return send(client, request, **options)
 
     return checked_send
@@ -202,25 +210,35 @@ def wrap_send(send: Callable[..., Any], patch_again: Callable[[], None]) -> Call
 def wrap_send_async(send: Callable[..., Awaitable[Any]], patch_again: Callable[[], None]) -> Callable[..., Any]:
     async def checked_send(client: Any, request: Any, **options: Any) -> Any:
         __tracebackhide__ = True
-        with _expecting(client, request, "AsyncHTTPTransport", "handle_async_request", patch_again):
+        with _Expecting(client, request, "AsyncHTTPTransport", "handle_async_request", patch_again):
             return await send(client, request, **options)
 
     return checked_send
 
 
-@contextmanager
-def _expecting(
-    client: Any, request: Any, transport_class: str, method: str, patch_again: Callable[[], None]
-) -> Iterator[None]:
+class _Expecting(Struct):
     """A request that was bound for the network has to reach the patch on the transport."""
-    interception, transport = active.current(), getattr(_package(request), transport_class)
-    if interception and not interception.online and _patched_by(transport, method).startswith(_RECORDERS):
-        patch_again()
-    try:
-        yield
-    finally:
-        if request not in _seen and active.current():
-            _notice_theft(client, request, transport, _patched_by(transport, method))
+
+    client: Any
+    request: Any
+    transport_class: str
+    method: str
+    patch_again: Callable[[], None]
+
+    def __enter__(self) -> None:
+        if _patched_by(self._transport, self.method).startswith(_RECORDERS):
+            if (interception := active.current()) and not interception.online:
+                self.patch_again()
+        _awaited.add(self.request)
+
+    def __exit__(self, *error: object) -> None:
+        if self.request in _awaited:
+            _awaited.discard(self.request)
+            _notice_theft(self.client, self.request, self._transport, _patched_by(self._transport, self.method))
+
+    @property
+    def _transport(self) -> Any:
+        return getattr(_package(self.request), self.transport_class)
 
 
 def _patched_by(transport: type, method: str) -> str:
@@ -228,6 +246,8 @@ def _patched_by(transport: type, method: str) -> str:
 
 
 def _notice_theft(client: Any, request: Any, network_transport: type, patched_by: str) -> None:
+    if active.current() is None:
+        return
     # A mock or an in-process app is the user's own choice, and a hook or an auth flow may have raised.
     if patched_by == __name__ or not isinstance(client._transport_for_url(request.url), network_transport):
         return

@@ -10,7 +10,7 @@ from respkit.protocol.models import KEY_VARIABLE, origin_of
 from respkit.sources import DUMMY_KEY
 from respkit.traffic import Request
 
-__all__ = ["Interception", "dummies_giving_way", "dummy_keys", "intercepting"]
+__all__ = ["Interception", "dummies_giving_way", "intercepting", "remove_dummy_keys", "set_dummy_keys"]
 
 
 @contextmanager
@@ -19,21 +19,24 @@ def intercepting(interception: Interception) -> Iterator[None]:
     outer = active.started_under.get()
     active.opened.append(interception)
     active.started_under.set(interception)
+    unset = set_dummy_keys(_key_variables(interception))
+    withheld = children.withhold_keys(interception)
     try:
-        with dummy_keys(_key_variables(interception)), children.without_keys(interception):
-            yield
+        yield
     finally:
         # A token would do, but a fixture's setup and teardown may run in different contexts.
         active.started_under.set(outer)
         active.opened.remove(interception)
+        children.end(interception, withheld)
+        remove_dummy_keys(unset)
         if not active.opened:
             buffered.close()
 
 
 def _key_variables(interception: Interception) -> list[str]:
     # An app may pick Azure just because its key is set.
-    recorded = list(interception.session.scope.recorded)
-    azure = any(map(_is_azures, recorded)) or (not recorded and "AZURE_OPENAI_ENDPOINT" in os.environ)
+    recorded = interception.session.scope.recorded
+    azure = any(map(_is_azures, recorded)) if recorded else "AZURE_OPENAI_ENDPOINT" in os.environ
     return list(KEY_VARIABLE.values()) if azure else [KEY_VARIABLE["openai"]]
 
 
@@ -43,20 +46,21 @@ def _is_azures(request: Request) -> bool:
     return has_its_path or "api-key" in request.headers or origin_of(request.url) == "azure"
 
 
-@contextmanager
-def dummy_keys(names: Iterable[str]) -> Iterator[None]:
-    """Sets those that are unset."""
-    unset = {name: before for name in names if not (before := os.environ.get(name))}
-    for name in unset:
-        os.environ[name] = DUMMY_KEY
-    try:
-        yield
-    finally:
-        for name, before in unset.items():
-            if os.environ.get(name) == DUMMY_KEY:
-                del os.environ[name]
-                if before is not None:
-                    os.environ[name] = before
+def set_dummy_keys(names: Iterable[str]) -> dict[str, str | None]:
+    """Sets those that are unset or empty, and returns what they were."""
+    unset: dict[str, str | None] = {}
+    for name in names:
+        if not (before := os.environ.get(name)):
+            unset[name], os.environ[name] = before, DUMMY_KEY
+    return unset
+
+
+def remove_dummy_keys(unset: dict[str, str | None]) -> None:
+    for name, before in unset.items():
+        if os.environ.get(name) == DUMMY_KEY:
+            del os.environ[name]
+            if before is not None:
+                os.environ[name] = before
 
 
 class _DummiesGiveWay(os._Environ[str]):

@@ -100,14 +100,11 @@ class _Patch:
     wrappers: list[object]
 
     def __post_init__(self) -> None:
-        self._namespace = vars(self.owner)
+        self.namespace = vars(self.owner)
 
     def apply(self) -> None:
-        """Also when another library has since put back what it had found before us."""
         name = self.target.name
-        current = self._namespace.get(name)
-        if current in self.wrappers:
-            return
+        current = self.namespace.get(name)
         is_bare = not self.wrappers or current in self.originals
         if is_bare or self.target.stays_on_top:
             wrapper = self.target.wrap(getattr(self.owner, name))
@@ -126,7 +123,9 @@ def install() -> None:
     _watch_imports()
     with _lock:
         for patch in _patches:
-            patch.apply()
+            # Also when another library has since put back what it had found before us.
+            if patch.namespace.get(patch.target.name) not in patch.wrappers:
+                patch.apply()
     if _missing:
         raise RuntimeError(
             f"respkit cannot intercept this version of a library, because it has no {_missing[0]}. "

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from msgspec import structs
+
 from respkit.approval.order import Sent
 from respkit.cassette import Cassette
 from respkit.protocol.values import clone
@@ -43,7 +45,7 @@ class Comparison:
                 request = redact_request_like(request, recorded.exchanges[each.index].request, scrubber.learn_value)
             marked.append(each.exchange.answering(request))
         clean = scrubber.exchanges(marked)
-        return cls([replace(each, exchange=new) for each, new in zip(sent, clean, strict=True)], recorded, mask)
+        return cls([structs.replace(each, exchange=new) for each, new in zip(sent, clean, strict=True)], recorded, mask)
 
     def transcript(self, style: Style = SNAPSHOT) -> str:
         return transcript([each.exchange for each in self.sent], self.mask, style)
@@ -87,12 +89,16 @@ def _with_unapproved_parts(recorded: Exchange, sent: Request) -> Exchange:
 
 
 def is_as_recorded(sent: list[Sent], expected: list[int], recorded: Cassette) -> bool:
-    if [each.index for each in sent] != expected or not all(each.exact for each in sent):
+    if len(sent) != len(expected):
         return False
-    now = [each.exchange.request.connection for each in sent]
-    then = [recorded.exchanges[index].request.connection for index in expected]
+    connections = set()
+    for each, index in zip(sent, expected, strict=True):
+        if each.index != index or not each.exact:
+            return False
+        connections.add((each.exchange.request.connection, recorded.exchanges[index].request.connection))
     # The same requests share a connection as did then.
-    return len(set(zip(now, then, strict=True))) == len(set(now)) == len(set(then))
+    now_to_then = dict(connections)
+    return len(connections) == len(now_to_then) == len(set(now_to_then.values()))
 
 
 def miscounted(sent: list[Sent], expected: list[int]) -> tuple[list[int], list[int]]:

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
+
+from msgspec import Struct
 
 from respkit.cassette import Cassette
 from respkit.protocol.values import as_str, canonical
@@ -12,8 +14,7 @@ from respkit.session import Sender, Step
 from respkit.traffic import Concurrency, Exchange
 
 
-@dataclass(frozen=True)
-class Sent:
+class Sent(Struct, frozen=True):
     exchange: Exchange
     index: int | None = None
     """Of the recorded exchange that answered it."""
@@ -65,19 +66,22 @@ def _without_repeated_reads(sent: Sequence[Sent]) -> list[Sent]:
 
 
 def _groups(sent: Sequence[Sent], recorded: Cassette) -> Callable[[Sent], object]:
-    senders = {each.sender for each in sent}
-    may_race = len(senders) > 1 or any(sender.thread for sender in senders)
+    # Where the cassette does not say, the order counts only if this run has nothing that could race.
+    is_one_group = not recorded.knows_senders and _may_race({each.sender for each in sent})
 
     def group_of(each: Sent) -> object:
         if each.index is None:
             return None
         if not recorded.knows_senders:
-            # The cassette does not say, so the order counts only if this run has nothing that could race.
-            return ("all", each.exchange.teardown) if may_race else None
+            return ("all", each.exchange.teardown) if is_one_group else None
         concurrency = recorded.exchanges[each.index].concurrency
         return (concurrency.group, each.exchange.teardown) if concurrency else None
 
     return group_of
+
+
+def _may_race(senders: set[Sender]) -> bool:
+    return len(senders) > 1 or any(sender.thread for sender in senders)
 
 
 def _in_recorded_order(members: list[Sent], recorded: Cassette) -> list[Sent]:

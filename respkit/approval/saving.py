@@ -1,15 +1,15 @@
 """Writes a cassette and its snapshot, both or neither."""
 
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from respkit.cassette import Cassette, CassetteError, files, native
 from respkit.review.snapshot import Snapshot
 
 
-@dataclass(frozen=True)
-class Saved:
+class Saved(Struct, frozen=True):
     cassette: bool = False
     snapshot: bool = False
     moved: bool = False
@@ -51,14 +51,6 @@ def set_aside(path: Path, cassette: Cassette) -> str:
         except (CassetteError, OSError) as error:
             return f"No file was replaced, and the new recording could not be set aside: {error}"
     return f"No file was replaced. The new recording is set aside in {files.shown(aside)}"
-
-
-def is_sealed(cassette: Path, snapshot: Path) -> bool:
-    """If neither file has changed since they were written together, the recorded requests are the approved ones."""
-    try:
-        return native.is_sealed(files.read_bytes(cassette), files.read_bytes(snapshot))
-    except CassetteError:
-        return False
 
 
 def _holds(path: Path, text: str) -> bool:

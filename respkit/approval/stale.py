@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-from respkit.approval.saving import is_sealed
 from respkit.cassette import Cassette, CassetteError, files
 from respkit.review.diff import Hunk, hunks
 from respkit.review.mask import Mask
@@ -17,7 +16,7 @@ _MEMBER = re.compile(r'"[^"]*":(?:"[^"]*"|[^,{}]+)')
 def is_stale(path: Path, cassette: Cassette, mask: Mask) -> bool:
     """A test's own `ignore` and `hide` are not known here, so a difference that either could make does not count."""
     beside = files.snapshot_path(path)
-    if cassette.scripted or is_sealed(path, beside):
+    if cassette.scripted or cassette.is_sealed_with(beside):
         return False
     try:
         snapshot = Snapshot.read(beside)

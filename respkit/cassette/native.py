@@ -5,7 +5,7 @@ import hashlib
 import re
 from base64 import b64encode
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -18,6 +18,7 @@ from respkit.traffic.sameness import order_properties, property_orders
 VERSION = 2
 _NEWLINE = ord("\n")
 _EXCHANGES = b'\n "exchanges": '
+_VERSION_FIRST = re.compile(rb'\s*\{\s*"respkit"')
 _TYPE_FIRST = re.compile(rb'\{"type":"([\w.]+)"')
 
 _Headers = dict[Annotated[str, Meta(pattern=r"^[a-z0-9_-]+\Z")], Annotated[str, Meta(pattern=r"^[ -~]*\Z")]]
@@ -27,12 +28,13 @@ class NewerFormat(Exception):
     pass
 
 
-class Contents(NamedTuple):
+class Contents(Struct):
     exchanges: list[Exchange]
     scripted: bool
     recorded_at: str
     knows_senders: bool
     days: Sequence[str]
+    has_seal: bool = False
 
 
 class Version(Struct):
@@ -79,6 +81,7 @@ class _File(Struct):
     recorded_at: str = ""
     knows_senders: bool = False
     days: list[datetime.date] = []
+    seal: Any = None
 
 
 class _Named(Struct, gc=False):
@@ -101,7 +104,7 @@ def decode(data: bytes) -> Contents | None:
         raise
     _check_version(file.respkit)
     # A formatter that sorts keys moves this one from the front.
-    reordered = not re.match(rb'\s*\{\s*"respkit"', data)
+    reordered = not _VERSION_FIRST.match(data)
     unpacker = Unpacker()
     exchanges = []
     for stored in file.exchanges:
@@ -118,9 +121,8 @@ def decode(data: bytes) -> Contents | None:
         response.ending, response.times, response.cuts = got.ending, got.times, got.cuts
         response.gaps, response.close = got.gaps, got.close
         exchanges.append(Exchange(request, response, stored.teardown, concurrency=stored.concurrency))
-    return Contents(
-        exchanges, file.scripted, file.recorded_at, file.knows_senders, [day.isoformat() for day in file.days]
-    )
+    days = list(map(str, file.days))
+    return Contents(exchanges, file.scripted, file.recorded_at, file.knows_senders, days, bool(file.seal))
 
 
 def _check_version(version: int) -> None:
@@ -152,8 +154,9 @@ def _frames(events: list[Raw]) -> list[bytes]:
 
 
 def encode(contents: Contents) -> bytes:
-    exchanges, scripted, recorded_at, knows_senders, days = contents
-    head: Json = {"respkit": VERSION, "scripted": scripted, "recorded_at": recorded_at, "knows_senders": knows_senders}
+    exchanges, scripted, recorded_at, days = contents.exchanges, contents.scripted, contents.recorded_at, contents.days
+    head: Json = {"respkit": VERSION, "scripted": scripted, "recorded_at": recorded_at}
+    head["knows_senders"] = contents.knows_senders
     head["days"] = sorted(days) if any(not recorded_at.startswith(day) for day in days) else []
     head["hosts"] = [] if scripted else sorted({e.request.host for e in exchanges})
     head["models"] = sorted({as_str(e.request.fields.get("model")) for e in exchanges} - {""})
@@ -173,17 +176,19 @@ def encode(contents: Contents) -> bytes:
 
 def seal(data: bytes, snapshot: bytes) -> bytes:
     """Note in a cassette that this snapshot was made from just these exchanges."""
-    head, found, rest = data.partition(_EXCHANGES)
-    return head + _seal_line(rest, snapshot) + _EXCHANGES + rest if found else data
+    end = data.find(_EXCHANGES)
+    return data if end < 0 else data[:end] + _seal_line(data, end, snapshot) + data[end:]
 
 
 def is_sealed(data: bytes, snapshot: bytes) -> bool:
-    head, _, rest = data.partition(_EXCHANGES)
-    return head.endswith(_seal_line(rest, snapshot))
+    end = data.find(_EXCHANGES)
+    return end >= 0 and data.endswith(_seal_line(data, end, snapshot), 0, end)
 
 
-def _seal_line(exchanges: bytes, snapshot: bytes) -> bytes:
-    return b'\n "seal": "%b",' % hashlib.sha256(exchanges + snapshot).hexdigest()[:16].encode()
+def _seal_line(data: bytes, end_of_head: int, snapshot: bytes) -> bytes:
+    digest = hashlib.sha256(memoryview(data)[end_of_head + len(_EXCHANGES) :])
+    digest.update(snapshot)
+    return b'\n "seal": "%b",' % digest.hexdigest()[:16].encode()
 
 
 def _request(request: Request, number: int, connection: int, packer: Packer) -> bytes:

@@ -21,6 +21,7 @@ _READABLE = (
     "respkit reads its own cassettes, vcrpy's, cassetter's YAML, HAR, event streams, response bodies "
     "and the output of `curl -i`."
 )
+_JSON_OBJECT = re.compile(rb"\s*\{")
 _OTHER_RECORDERS = {
     "Ruby's VCR or Betamax": rb'\bhttp_interactions"?:',
     "go-vcr": rb"(?m)^interactions:\s+- (?:id: \d+\s+)?request:(?s:.*?)\bcode: \d{3}\b(?s:.*?)\bduration:|^version: 2$",
@@ -48,6 +49,15 @@ class Cassette:
     """It says which requests were under way together, and holds none of a wider fixture's. Format 1 does neither."""
     days: Sequence[str] = ()
     """What the client's clock called today, if that is other than the date of `recorded_at`."""
+    _sealed_file: bytes = field(default=b"", init=False, repr=False, compare=False)
+    """What it was loaded from, if that has a seal."""
+
+    def is_sealed_with(self, snapshot: Path) -> bool:
+        """If neither file has changed since they were written together, the recorded requests are the approved ones."""
+        try:
+            return bool(self._sealed_file) and native.is_sealed(self._sealed_file, files.read_bytes(snapshot))
+        except CassetteError:
+            return False
 
     @property
     def todays(self) -> set[str]:
@@ -77,8 +87,11 @@ class Cassette:
 
     @classmethod
     def _decode(cls, data: bytes) -> "Cassette":
-        if re.match(rb"\s*\{", data) and (loaded := native.decode(data)):
-            return cls(loaded.exchanges, loaded.scripted, loaded.recorded_at, loaded.knows_senders, loaded.days)
+        if _JSON_OBJECT.match(data) and (loaded := native.decode(data)):
+            cassette = cls(loaded.exchanges, loaded.scripted, loaded.recorded_at, loaded.knows_senders, loaded.days)
+            if loaded.has_seal:
+                cassette._sealed_file = data
+            return cassette
         for read in (captures.read_har, captures.read_answer, _read_vcrpy):
             if (exchanges := read(data)) is not None:
                 return cls(exchanges, recorded_at="")

@@ -63,8 +63,8 @@ class Context:
         self.kinds: list[str] = []
         self.traced: list[tuple[int, Json, Issued]] = []
         self.sources: dict[int, Issued] = {}
-        self.blobs: list[tuple[int, Json, Issued]] = []
-        """The traced items that have `encrypted_content`."""
+        self.changed: list[tuple[int, Json, Issued]] = []
+        """The traced items that do not go back as they came, or not to where they came from."""
         self.paired: list[Paired] = []
         """The calls and outputs. A reference counts as the item that it stands for."""
         self.flaws: list[Flaw] = []
@@ -97,6 +97,8 @@ class Context:
             topics.add("socket")
         if self.traced:
             topics.add("traced")
+        if self.changed:
+            topics.add("changed")
         if self.paired:
             topics.add("paired")
         if self.flaws:
@@ -109,6 +111,11 @@ class Context:
     def tools(self) -> list[tuple[str, Json]]:
         """Each tool with its path, also those in a namespace or in an item."""
         return [(each.path, each.tool) for each in self.offer.tools]
+
+    @property
+    def blobs(self) -> list[tuple[int, Json, Issued]]:
+        """The changed items that have `encrypted_content`."""
+        return [each for each in self.changed if each[1].get("encrypted_content")]
 
     @property
     def known_model(self) -> str:
@@ -144,17 +151,18 @@ class Context:
             if kind in _PAIRED:
                 self.paired.append(Paired(index, kind, call_key(item), item))
             source = self.ledger.source(item)
+            is_as_issued = source is not None and item == source.item and source.turn.origin == self.origin
             if source:
                 self._trace(index, item, source)
+                if not is_as_issued:
+                    self.changed.append((index, item, source))
             # A server takes back what it issued. An odd name is the exception: the model made that up.
-            if not source or item != source.item or source.turn.origin != self.origin or _has_odd_name(item):
+            if not is_as_issued or _has_odd_name(item):
                 self._inspect(index, item, kind)
 
     def _trace(self, index: int, item: Json, source: Issued) -> None:
         self.traced.append((index, item, source))
         self.sources[index] = source
-        if item.get("encrypted_content"):
-            self.blobs.append((index, item, source))
         if self.kinds[index] == "item_reference" and kind_of(source.item) in _PAIRED:
             self.paired.append(Paired(index, kind_of(source.item), call_key(source.item), source.item))
 

@@ -32,10 +32,10 @@ def reasoning_dropped(ctx: Context) -> Hits:
             )
 
 
-@rule("warning", "Send `phase` back on the message itself, as it came.", hosts=(), when="traced")
+@rule("warning", "Send `phase` back on the message itself, as it came.", hosts=(), when="changed")
 def phase_dropped(ctx: Context) -> Hits:
     """A message goes back without its `phase`, or with another. The model may then stop early or repeat itself."""
-    for index, item, source in ctx.traced:
+    for index, item, source in ctx.changed:
         issued, sent = source.item.get("phase"), item.get("phase")
         if issued and sent != issued and ctx.kinds[index] == "message":
             # A message with no phase is read as a final answer anyway.
@@ -67,10 +67,10 @@ def cache_prefix_broken(ctx: Context) -> Hits:
         yield Hit(path, message, "note" if source.turn.usage.prompt < _CACHED_FROM else None)
 
 
-@rule("note", "Send `arguments` back as the text that came.", hosts=(), when="traced")
+@rule("note", "Send `arguments` back as the text that came.", hosts=(), when="changed")
 def arguments_rewritten(ctx: Context) -> Hits:
     """A call's arguments go back as the same JSON in other text, which a local server's cache misses on."""
-    for index, item, source in ctx.traced:
+    for index, item, source in ctx.changed:
         sent, issued = item.get("arguments"), source.item.get("arguments")
         if sent != issued and as_str(sent) and try_loads(as_str(sent)) == try_loads(as_str(issued)):
             yield Hit(f"input[{index}].arguments", "The arguments were serialised again.")

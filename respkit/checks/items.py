@@ -63,10 +63,10 @@ def _issued_id(ctx: Context, index: int, value: str) -> bool:
     return ctx.issued_here(index) is not None and ctx.sources[index].has_id(value)
 
 
-@_rule("error", "Send the call back whole.", when="traced")
+@_rule("error", "Send the call back whole.", when="changed")
 def namespace_dropped(ctx: Context) -> Hits:
     """A call goes back without the `namespace` that it was issued with."""
-    for index, item, source in ctx.traced:
+    for index, item, source in ctx.changed:
         if source.item.get("namespace") and not item.get("namespace") and ctx.kinds[index] == "function_call":
             yield Hit(
                 f"input[{index}].namespace",

@@ -90,7 +90,7 @@ def reasoning_not_stored(ctx: Context) -> Hits:
     "error",
     "Send the id that the server issued, or none.",
     code="invalid_encrypted_content",
-    when="traced",
+    when="changed",
     compact=True,
 )
 def reasoning_id_changed(ctx: Context) -> Hits:
@@ -109,7 +109,7 @@ def reasoning_id_changed(ctx: Context) -> Hits:
     "error",
     "Send `encrypted_content` back byte for byte.",
     code="invalid_encrypted_content",
-    when="traced",
+    when="changed",
     compact=True,
 )
 def blob_changed(ctx: Context) -> Hits:
@@ -121,7 +121,7 @@ def blob_changed(ctx: Context) -> Hits:
             yield Hit(f"input[{index}].encrypted_content", message)
 
 
-@rule("warning", "Take the item from `response.output_item.done`.", "recorded", hosts=(), when="traced", compact=True)
+@rule("warning", "Take the item from `response.output_item.done`.", "recorded", hosts=(), when="changed", compact=True)
 def blob_from_added(ctx: Context) -> Hits:
     """The blob comes from `response.output_item.added`, where it may be incomplete."""
     for index, item, source in ctx.blobs:
@@ -133,7 +133,7 @@ def blob_from_added(ctx: Context) -> Hits:
     "error",
     "Drop reasoning items, and the ids paired with them, when you change API.",
     code="invalid_encrypted_content",
-    when="traced",
+    when="changed",
     compact=True,
 )
 def reasoning_from_other_api(ctx: Context) -> Hits:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import cast, get_args
 
 from msgspec import Struct
@@ -34,10 +34,9 @@ class Checked(Struct, frozen=True):
         return [finding for finding in self.findings if finding.severity == "error"]
 
 
-@dataclass(frozen=True)
-class Rulebook:
+class Rulebook(Struct, frozen=True):
     rules: RuleSet
-    levels: Mapping[str, str] = field(default_factory=dict)
+    levels: Mapping[str, str] = {}
 
     def __post_init__(self) -> None:
         for name, level in self.levels.items():
@@ -51,6 +50,8 @@ class Rulebook:
         self, body: Json, url: str, ledger: Ledger, carrier: Carrier = _HTTP, precedent: Precedent | None = None
     ) -> Checked:
         found = run_rules(body, url, ledger, carrier, self.rules)
+        if not found:
+            return Checked()
         refusals = [finding for finding in self.at_levels(found) if finding.severity == "error"]
         if refusals and precedent is not None:
             then = precedent.carrier() if precedent.carrier else carrier

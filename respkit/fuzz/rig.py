@@ -6,6 +6,8 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from msgspec import structs
+
 from respkit.fuzz.altered_source import Changes, Served, WithQuirks
 from respkit.fuzz.course import Course, tool_call
 from respkit.fuzz.fresh_ids import as_recorded
@@ -66,7 +68,7 @@ class Rig:
         def with_quirks(source: Source) -> WithQuirks:
             return WithQuirks(source, self.course, self.changes, settings.mask, self._note)
 
-        return replace(
+        return structs.replace(
             settings, record="none", update=False, delivery="events", wrap_source=with_quirks, stalls=self.waits
         )
 

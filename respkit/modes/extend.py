@@ -35,7 +35,7 @@ class Extend(Record):
             return Difference(refused)
         if self.forwarded or self.settings.update:
             return None
-        return self._judge.change(whole=whole, by_snapshot=self._judge.has_snapshot)
+        return self._judge.change(whole=whole)
 
     def explain(self, error: BaseException) -> list[str]:
         refused = self._refused_old_state(certainly=False)

@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from respkit.approval import saving
 from respkit.approval.comparing import Comparison, Mismatch, is_as_recorded, miscounted
 from respkit.approval.order import Sent, as_judged, with_unplayed
@@ -29,7 +31,7 @@ class Difference:
     """The advice, if the change looks like a clock or a random id."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Judge:
     files: Files
     settings: Settings
@@ -38,9 +40,15 @@ class Judge:
     fixture_steps: Sequence[Step] = ()
     """What the test's fixtures of wider scope sent. An older cassette may hold those calls."""
 
+    def __post_init__(self) -> None:
+        self._snapshot = self.files.snapshot
+        self._is_sealed = self.recorded.is_sealed_with(self._snapshot)
+        self._was_as_recorded = False
+        """When it was last judged."""
+
     @property
     def has_snapshot(self) -> bool:
-        return os.path.exists(self.files.snapshot)
+        return os.access(self._snapshot, os.F_OK)
 
     @property
     def mask(self) -> Mask:
@@ -56,15 +64,18 @@ class Judge:
     def comparison(self, sent: list[Sent]) -> Comparison:
         return Comparison.of(sent, self.recorded, self.mask, self.session.scrubber())
 
-    def change(self, *, whole: bool, by_snapshot: bool) -> Difference | None:
+    def change(self, *, whole: bool, by_snapshot: bool = True) -> Difference | None:
+        """Against the snapshot if there is one, and else against the recording."""
         sent = self.sent(whole=whole)
         expected = [index for index, each in enumerate(self.recorded.exchanges) if self._counts(each, whole)]
+        by_snapshot = by_snapshot and (self._is_sealed or self.has_snapshot)
         if not by_snapshot:
             # A script has nothing to be held against but its snapshot.
             sent = [each for each in sent if each.index is not None]
-        if is_as_recorded(sent, expected, self.recorded) and self._vouches(by_snapshot):
+        self._was_as_recorded = is_as_recorded(sent, expected, self.recorded)
+        if self._was_as_recorded and (self._is_sealed or not by_snapshot):
             return None
-        snapshot = Snapshot.read(self.files.snapshot) if by_snapshot else None
+        snapshot = Snapshot.read(self._snapshot) if by_snapshot else None
         if snapshot and not whole:
             snapshot = snapshot.before_teardown
         comparison = self.comparison(sent)
@@ -79,16 +90,13 @@ class Judge:
         bodies = (each.request.body.decode(errors="replace") for each in self.recorded.exchanges)
         fixed = spelled_in(bodies, self.session.days - self.recorded.todays)
         mask = self.settings.mask.on_days((self.session.days | self.recorded.todays) - fixed)
-        return saving.save_snapshot(self.files.snapshot, replace(self.comparison(sent), mask=mask).transcript())
+        return saving.save_snapshot(self._snapshot, replace(self.comparison(sent), mask=mask).transcript())
 
     def is_stale(self) -> bool:
         """Whether what is sent, approved or not, differs from what was recorded."""
-        is_recording = bool(self.recorded.exchanges) and not self.recorded.scripted
-        return is_recording and self.change(whole=True, by_snapshot=False) is not None
-
-    def _vouches(self, by_snapshot: bool) -> bool:
-        """Whether the recorded requests are the approved ones."""
-        return not by_snapshot or saving.is_sealed(self.files.cassette, self.files.snapshot)
+        if self._was_as_recorded or self.recorded.scripted or not self.recorded.exchanges:
+            return False
+        return self.change(whole=True, by_snapshot=False) is not None
 
     def _counts(self, exchange: Exchange, whole: bool) -> bool:
         if exchange.opened_socket:
@@ -114,11 +122,11 @@ class Judge:
                 index = next((i for i in indexes if exchanges[i].response == each.exchange.response), None)
             if index is not None and not each.exchange.teardown:
                 played.add(index)
-                inherited.append(replace(each, exchange=exchanges[index].answering(request), index=index))
+                inherited.append(structs.replace(each, exchange=exchanges[index].answering(request), index=index))
         return sorted(inherited, key=lambda each: each.index or 0)
 
     def _word(self, mismatch: Mismatch, sent: list[Sent], unplayed: list[int], repeated: list[int]) -> Difference:
-        baseline = f"snapshot, {self.files.snapshot.name}" if mismatch.baseline == "snapshot" else "recording"
+        baseline = f"snapshot, {self._snapshot.name}" if mismatch.baseline == "snapshot" else "recording"
         heading = f"the requests differ from the {baseline}."
         if unplayed:
             heading += f" {counted(len(unplayed), 'recorded request')} {'were' if unplayed[1:] else 'was'} never sent."

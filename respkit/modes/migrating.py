@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from respkit.approval.saving import Saved
 from respkit.cassette import Cassette, files
 from respkit.modes.adopted import Adopted
@@ -29,7 +31,7 @@ def migrate(run: Adopted) -> Saved:
 
 def _replayed(run: Adopted, cassette: Cassette) -> Replay | None:
     """None unless each request finds the answer that its old recorder gave it."""
-    replay = Replay(run.files, replace(run.settings, update=True), cassette)
+    replay = Replay(run.files, structs.replace(run.settings, update=True), cassette)
     for index, step in enumerate(run.session.trace):
         if step.exchange.teardown:
             replay.session.begin_teardown()

@@ -4,6 +4,8 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 
+from msgspec import structs
+
 from respkit.approval import saving
 from respkit.approval.order import as_recorded
 from respkit.approval.outages import outages
@@ -50,7 +52,7 @@ class Record(Mode):
         """A script is held to its snapshot, as it is in replay."""
         if self.script.answers is None or self.forwarded or self.settings.update or not self._judge.has_snapshot:
             return None
-        return self._judge.change(whole=whole, by_snapshot=True)
+        return self._judge.change(whole=whole)
 
     def cassette(self) -> Cassette:
         return self._scrubbed(self.recorded_steps, self.session.scrubber()) if self.forwarded else super().cassette()
@@ -86,7 +88,7 @@ class Record(Mode):
         if scrubber.replaced:
             places = dict.fromkeys(secret.where for secret in scrubber.replaced)
             notes.append(f"scrubbed from the recording: {'; '.join(places)}")
-        return replace(saved, notes=tuple(notes))
+        return structs.replace(saved, notes=tuple(notes))
 
     def _scrubbed(self, steps: list[Step], scrubber: Scrubber) -> Cassette:
         return Cassette(
@@ -100,7 +102,8 @@ class Record(Mode):
         if self.script.answers is None and os.path.exists(self.files.cassette):
             # The app may only have had the answer cached, so the cassette stays.
             saved = replace(self._judge, recorded=self._old or self.recorded).approve()
-            return replace(saved, notes=("it sent nothing. That is now approved, and its old cassette is kept",))
+            note = "it sent nothing. That is now approved, and its old cassette is kept"
+            return structs.replace(saved, notes=(note,))
         if self.files.own_snapshot and (self.settings.update or not self._judge.has_snapshot):
             return self._judge.approve()
         return Saved()

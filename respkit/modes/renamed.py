@@ -56,7 +56,7 @@ class Renamed(Replay):
         if self._orphan is None:
             return super().change(whole=whole)
         hints = self.settings.hints
-        if self._judge.change(whole=whole, by_snapshot=self._judge.has_snapshot):
+        if self._judge.change(whole=whole):
             return Difference(f"there is no such cassette. {advice(Remedy.record, hints)}")
         if self.settings.update:
             return None

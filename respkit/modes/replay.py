@@ -37,7 +37,9 @@ class Replay(Mode):
     ) -> None:
         """`recorded` is None if there is no cassette."""
         own = Recorded(recorded, settings.mask) if recorded else None
-        source: Source = FirstOf([own or _NoCassette(), *fallbacks])
+        source: Source = own or _NoCassette()
+        if fallbacks:
+            source = FirstOf([source, *fallbacks])
         if settings.per_process:
             here = Elsewhere(lambda: [self.recorded], settings.mask)
             anywhere = FirstOf([here, Elsewhere(files.neighbours, settings.mask)])
@@ -57,7 +59,7 @@ class Replay(Mode):
     def change(self, *, whole: bool) -> Difference | None:
         if self.settings.update:
             return None
-        return self._judge.change(whole=whole, by_snapshot=self._judge.has_snapshot)
+        return self._judge.change(whole=whole)
 
     def finish(self, *, keep: bool) -> Saved:
         if not keep or not self.files.own_snapshot:

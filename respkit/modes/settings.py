@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from respkit.cassette import Cassette, CassetteError, files
 from respkit.checks.rulebook import Rulebook
@@ -20,8 +19,7 @@ from respkit.wire import DELIVERIES
 RECORD_MODES = ("none", "once", "new", "all")
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     rulebook: Rulebook
     mask: Mask = field(default_factory=Mask)
     record: str = "none"
@@ -35,7 +33,7 @@ class Settings:
     hints: Hints = code_hints
     wrap_source: Callable[[Source], Source] = lambda source: source
     """The fuzzer puts its quirks between the session and the source."""
-    stalls: Stalls = field(default_factory=Stalls)
+    stalls: Stalls = Stalls()
 
     def __post_init__(self) -> None:
         for name, value, allowed in (("record", self.record, RECORD_MODES), ("delivery", self.delivery, DELIVERIES)):
@@ -44,8 +42,10 @@ class Settings:
 
     def is_per_process(self, request: Request) -> bool:
         """Whichever test runs first makes such a call, so it is in no snapshot, and any cassette may answer it."""
-        path = request.parts.path
-        return any(fnmatch(path, pattern) or fnmatch(request.host + path, pattern) for pattern in self.per_process)
+        for pattern in self.per_process:
+            if fnmatch(request.parts.path, pattern) or fnmatch(request.host + request.parts.path, pattern):
+                return True
+        return False
 
 
 class Files(Struct, frozen=True):

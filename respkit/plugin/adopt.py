@@ -31,12 +31,12 @@ _USE_SESSION = "it reads the old cassette. Use `respkit_session.requests` before
 @cache
 def keeps_its_recorder(item: pytest.Item) -> bool:
     """With our marker as well as the other's, it does until it has files of ours."""
-    if is_live(item):
-        return False
     adopting = is_adopting(item.config)
+    if not (adopting or has_vcr_marker(item)) or is_live(item):
+        return False
     if not is_marked(item):
         return adopting
-    if not (has_vcr_marker(item) or (adopting and any(map(_opens_cassette, _functions(item))))):
+    if not (has_vcr_marker(item) or any(map(_opens_cassette, _functions(item)))):
         return False
     if not adopting and (uses_our_fixtures(item) or is_recording(item.config)):
         return False

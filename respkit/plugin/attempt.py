@@ -3,9 +3,10 @@
 import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import pytest
+from msgspec import Struct, field
 
 from respkit.approval.saving import Saved
 from respkit.cassette import CassetteError
@@ -38,8 +39,7 @@ class Purpose:
         return error
 
 
-@dataclass
-class Attempt:
+class Attempt(Struct):
     result: TestResult
     purpose: Purpose = field(default_factory=Purpose)
     mode: Mode | None = None

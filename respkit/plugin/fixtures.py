@@ -92,7 +92,7 @@ class WideFixtures:
         mode.session.begin_teardown()
         if all(each is not result for each in self.results) and not mode.failure:
             teardown.callback(self._finish, mode, result, len(mode.session.trace))
-        teardown.enter_context(self.opener.intercepting(mode))
+        self.opener.intercept(mode, teardown)
 
     def _finish(self, mode: Mode, result: TestResult, sent_in_set_up: int) -> None:
         if not mode.session.trace and not mode.recorded.exchanges and not mode.failure:

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from respkit.adapters.intercepting import dummy_keys
+from respkit.adapters.intercepting import remove_dummy_keys, set_dummy_keys
 from respkit.plugin import internals
 from respkit.protocol.models import KEY_VARIABLE
 
@@ -23,6 +23,9 @@ def with_dummy_keys(module: pytest.Module, failed: pytest.CollectReport) -> pyte
             for name, loaded in list(sys.modules.items()):
                 if getattr(loaded, "__dict__", {}).get("__file__") == str(module.path):
                     del sys.modules[name]
-            with dummy_keys(names):
+            unset = set_dummy_keys(names)
+            try:
                 failed = internals.collect_again(module)
+            finally:
+                remove_dummy_keys(unset)
     return failed

@@ -58,7 +58,7 @@ class Opener:
                 return Adopted(files, settings)
             if is_live(item):
                 return Live(settings)
-            if self.goes_live(item):
+            if self.config.option.respkit_drift:
                 return Drift(files, settings, load(files.cassette, settings))
             return open_mode(
                 files,
@@ -75,18 +75,22 @@ class Opener:
     def _orphans(self) -> list[Orphan]:
         return find_orphans(self.config, self.collected)
 
+    def intercept(self, mode: Mode, stack: ExitStack, on_late: Callable[[Request], None] | None = None) -> None:
+        """Until `stack` closes."""
+        if isinstance(mode, (Adopted, StandIn)):
+            patches.install()
+            stack.enter_context(looking_on(mode))
+        if not isinstance(mode, Adopted):
+            stack.enter_context(intercepting(Interception(mode.session, mode.online, on_late=on_late)))
+        if mode.online and (url := base_url(self.config)) and url != os.environ.get("OPENAI_BASE_URL"):
+            stack.enter_context(pytest.MonkeyPatch.context()).setenv("OPENAI_BASE_URL", url)
+        stack.callback(setattr, self, "current", self.current)
+        self.current = mode
+
     @contextmanager
-    def intercepting(self, mode: Mode, on_late: Callable[[Request], None] | None = None) -> Iterator[None]:
+    def intercepting(self, mode: Mode) -> Iterator[None]:
         with ExitStack() as stack:
-            if isinstance(mode, Adopted | StandIn):
-                patches.install()
-                stack.enter_context(looking_on(mode))
-            if not isinstance(mode, Adopted):
-                stack.enter_context(intercepting(Interception(mode.session, mode.online, on_late=on_late)))
-            if mode.online and (url := base_url(self.config)) and url != os.environ.get("OPENAI_BASE_URL"):
-                stack.enter_context(pytest.MonkeyPatch.context()).setenv("OPENAI_BASE_URL", url)
-            stack.callback(setattr, self, "current", self.current)
-            self.current = mode
+            self.intercept(mode, stack)
             yield
 
 

@@ -12,7 +12,7 @@ import pytest
 from respkit.adapters import children, patches
 from respkit.approval.outages import outages
 from respkit.cassette import CassetteError
-from respkit.modes import Adopted, Drift, Live, Mode, Record, Replay
+from respkit.modes import Adopted, Drift, Live, Mode, Record, Replay, StandIn
 from respkit.plugin import adopt, reports
 from respkit.plugin.attempt import Attempt, Purpose, failing_plainly, note_mode, note_saved
 from respkit.plugin.fixtures import WideFixtures
@@ -23,7 +23,7 @@ from respkit.plugin.options import base_url
 from respkit.plugin.summary import Summary
 from respkit.portable import add_note, relative_path
 from respkit.protocol.models import KEY_VARIABLE
-from respkit.report import TestResult
+from respkit.report import Adoption, TestResult
 from respkit.report.conversations import conversation_of
 from respkit.session import ReplayError
 from respkit.traffic import Request
@@ -73,7 +73,7 @@ class Runner:
     def _enter(self, attempt: Attempt, mode: Mode) -> None:
         attempt.mode = mode
         on_late = None if isinstance(mode, Live) else partial(self._note_late, attempt.result.test)
-        attempt.patches.enter_context(self.opener.intercepting(mode, on_late))
+        self.opener.intercept(mode, attempt.patches, on_late)
 
     def _note_late(self, test: str, request: Request) -> None:
         note = f"a thread that outlived it tried to call {request.host}, and was stopped"
@@ -172,6 +172,8 @@ class Runner:
             adopt.note_test(item, mode, attempt.result, ran=attempt.report is not None, passed=keep)
             if mode.checked and attempt.purpose.if_adopted:
                 attempt.result.notes.append(attempt.purpose.if_adopted)
+        elif isinstance(mode, StandIn):
+            attempt.result.adoption = Adoption()
         attempt.result.is_stale = keep and mode.is_stale()
         if item.config.option.respkit_report and attempt.result.requests:
             attempt.result.conversation = conversation_of(mode.cassette().exchanges)

@@ -6,11 +6,13 @@ import pkgutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from types import CodeType
 from zlib import crc32
 
 import pytest
 
+from respkit.cassette.files import shown
 from respkit.fuzz.bench import Bench, NotRepeatable
 from respkit.fuzz.course import Course
 from respkit.fuzz.search import NONE_APPLIES, Options, Search
@@ -18,6 +20,7 @@ from respkit.fuzz.survey import Survey, survey_of
 from respkit.fuzz.verdicts import Policy
 from respkit.fuzz.watching.codebase import Codebase
 from respkit.fuzz.watching.footprint import Footprint, as_switch
+from respkit.fuzz.watching.outcome import classify
 from respkit.fuzz.watching.tools import code_of
 from respkit.fuzz.watching.waits import Watchdog
 from respkit.modes import Adopted, Mode
@@ -26,6 +29,7 @@ from respkit.plugin.marks import Marks, command, is_generated
 from respkit.plugin.options import is_adopting, is_recording
 from respkit.plugin.runner import Runner
 from respkit.plugin.trials import FirstRun, TestExecutor
+from respkit.protocol.values import printable
 
 _NOT_AGAIN = "it passes once, but not when it is run again in the same process"
 
@@ -107,13 +111,20 @@ class Subject:
         if mode is None or isinstance(first.error, pytest.skip.Exception) or (first.error and is_none_of_ours):
             raise Unfit(has_passed=False)
         if first.error:
-            raise Unfit(f"it fails as recorded, with {type(first.error).__name__}", has_passed=False)
+            raise Unfit(self._how_it_failed(first.error, mode), has_passed=False)
         if is_none_of_ours:
             raise Unfit()
         if isinstance(mode, Adopted) and mode.may_record:
             raise Unfit("its cassette is open for recording")
         self.executor.first_run = mode
         return mode
+
+    def _how_it_failed(self, error: BaseException, mode: Mode) -> str:
+        """The reported run may pass, and then this is all that the user sees of the failure."""
+        outcome = classify(error, self._codebase)
+        place = "".join(f", at {shown(Path(frame.file))}:{frame.line}" for frame in outcome.frames[:1])
+        text = printable(mode.session.scrubber().text(outcome.text.removesuffix(": ")))
+        return f"it fails with no quirk when the fuzzer runs it{place}: {text}"
 
     def _course_of(self, mode: Mode) -> Course:
         course = Course.of(mode.session.trace, mode.settings.mask, self.options.catalogue.quirks)

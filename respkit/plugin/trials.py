@@ -3,9 +3,10 @@
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pytest
+from msgspec.structs import replace
 
 from respkit.fuzz.results import FuzzResult
 from respkit.fuzz.rig import Rig

@@ -59,11 +59,16 @@ class Slot:
         final = self.done or self.terminal
         item = dict(final or self._unfinished(completed))
         for other in filter(None, (self.terminal, self.added)):
-            item |= {key: other[key] for key in _INHERITED if other.get(key) and not item.get(key)}
+            for key in _INHERITED:
+                if other.get(key) and not item.get(key):
+                    item[key] = other[key]
         if self.terminal and self.terminal.get("encrypted_content") and not item.get("encrypted_content"):
             item["encrypted_content"] = self.terminal["encrypted_content"]
-        for channel in channels_of(item):
-            if not (final and any(c.read(final) for c in channels_of(item) if c.parts == channel.parts)):
+        channels = channels_of(item)
+        # The channels that fill one list of parts stand or fall together.
+        settled = [channel.parts for channel in channels if channel.read(final)] if final else []
+        for channel in channels:
+            if channel.parts not in settled:
                 self._fill(item, channel)
         return item
 
@@ -87,11 +92,11 @@ class Slot:
             item[channel.field] = "".join(texts)
 
     def sightings(self, position: int, item: Json) -> list[Sighting]:
-        return [
-            Sighting(position, event, *_marks(seen))
-            for event, seen in (("added", self.added), ("terminal", self.terminal))
-            if seen and _marks(seen) != _marks(item)
-        ]
+        found, final = [], _marks(item)
+        for event, seen in (("added", self.added), ("terminal", self.terminal)):
+            if seen and (marks := _marks(seen)) != final:
+                found.append(Sighting(position, event, *marks))
+        return found
 
 
 def _marks(item: Json) -> tuple[str, str]:
@@ -99,7 +104,7 @@ def _marks(item: Json) -> tuple[str, str]:
 
 
 def _ids(item: Json) -> list[str]:
-    return [value for key in ("id", "call_id") if (value := as_str(item.get(key)))]
+    return list(filter(None, (as_str(item.get("id")), as_str(item.get("call_id")))))
 
 
 class Assembly:
@@ -138,16 +143,17 @@ class Assembly:
         slot.added = item
 
     def finish(self, item: Json, index: Any) -> Slot:
-        slot = self.find(as_str(item.get("type")), index, _ids(item))
+        ids = _ids(item)
+        slot = self.find(as_str(item.get("type")), index, ids)
         slot.done = item
-        return self._name(slot, _ids(item))
+        return self._name(slot, ids)
 
     def ordered(self, terminal: list[Json]) -> list[Slot]:
         """The streamed items, completed by the terminal output and in its order."""
         streamed = list(self.slots)
         if all(slot.index is not None for slot in streamed):
             streamed.sort(key=lambda slot: slot.index or 0)
-        listed = [self._claim(item) for item in terminal]
+        listed = list(map(self._claim, terminal))
         # Ids can differ in the terminal event. Then the nth item of a type is still the nth.
         spare: dict[str, deque[Slot]] = defaultdict(deque)
         for slot in streamed:

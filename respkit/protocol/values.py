@@ -92,7 +92,7 @@ def as_str(value: Any) -> str:
 
 def listed(value: Any) -> list[Any]:
     """A setting that may be one value or several. A string is one."""
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return list(value) if hasattr(value, "__iter__") and not isinstance(value, str) else [value]
 
 
 def dicts(value: Any) -> list[Json]:

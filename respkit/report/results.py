@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from msgspec import Struct
+
 from respkit.checks import Finding
 from respkit.fuzz.results import Bug, FuzzResult
 from respkit.report.conversations import TurnView
@@ -26,8 +28,7 @@ class Adoption:
     edits: list[Edit] = field(default_factory=list)
 
 
-@dataclass
-class TestResult:
+class TestResult(Struct, omit_defaults=True):
     __test__: ClassVar[bool] = False
 
     test: str
@@ -37,17 +38,17 @@ class TestResult:
     line: int = 0
     failure: str = ""
     requests: int = 0
-    hunks: list[Hunk] = field(default_factory=list)
+    hunks: list[Hunk] = []
     """Set if it fails only because its requests have changed."""
     volatile: str = ""
     is_stale: bool = False
     was_moved: bool = False
-    conversation: list[TurnView] = field(default_factory=list)
+    conversation: list[TurnView] = []
     """Only for a report."""
     cassettes_written: int = 0
     snapshots_written: int = 0
-    notes: list[str] = field(default_factory=list)
-    warnings: list[Finding] = field(default_factory=list)
+    notes: list[str] = []
+    warnings: list[Finding] = []
     drift: list[str] | None = None
     fuzz: FuzzResult | None = None
     adoption: Adoption | None = None

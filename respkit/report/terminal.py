@@ -199,6 +199,8 @@ def _fuzzed(run: RunResult) -> Iterator[str]:
             line += f" {counted(left_out, 'example')} left out, as tried in another test on the same code."
             line += " --respkit-exhaustive tries everything."
         yield line
+    elif run.fuzzing and (run.tests or run.adopting):
+        yield "Nothing was fuzzed."
     elif run.fuzzing:
         yield "Nothing was fuzzed. That needs the respkit marker, or --respkit-adopt for tests that use vcrpy."
 

@@ -12,9 +12,13 @@ _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday",
 _MONTHS = "January February March April May June July August September October November December"
 
 
-def today() -> set[Day]:
+def dates_today() -> tuple[datetime.date, datetime.date]:
     """Here and in UTC, by the clock that the app sees, which a test may have frozen."""
-    return {datetime.date.today().isoformat(), datetime.datetime.now(datetime.timezone.utc).date().isoformat()}
+    return datetime.datetime.now().date(), datetime.datetime.now(datetime.timezone.utc).date()
+
+
+def today() -> set[Day]:
+    return {date.isoformat() for date in dates_today()}
 
 
 def without(text: str, days: frozenset[Day]) -> str:

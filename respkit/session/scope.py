@@ -1,12 +1,13 @@
 """Which requests are a session's business."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from fnmatch import fnmatch
 from functools import lru_cache
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from respkit.protocol.models import is_loopback, origin_of
 from respkit.traffic import Request
@@ -31,17 +32,16 @@ API = frozenset({Reach.responses, Reach.api, Reach.telemetry})
 SEALED = API | {Reach.listed, Reach.foreign}
 
 
-@dataclass
-class Scope:
+class Scope(Struct):
     handles: frozenset[Reach] = SEALED
     """All else is let through. A foreign request is handled by refusing it."""
     record_hosts: Sequence[str] = ()
     ignore_hosts: Sequence[str] = ()
     is_recorded: Callable[[Request], bool] = lambda request: False
     """Whether the cassette holds a request with this method and path."""
-    recorded: Iterable[Request] = ()
-    _api: set[Address] = field(default_factory=set)
-    _own_servers: set[Address] = field(default_factory=set)
+    recorded: Sequence[Request] = ()
+    _api: set[Address] = set()
+    _own_servers: set[Address] = set()
 
     def let_through(self, url: str) -> None:
         """For a server of ours that hands its requests to the same session."""

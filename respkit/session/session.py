@@ -1,5 +1,6 @@
 """A session takes each request to its source, checks it, and notes what happened."""
 
+import datetime
 import threading
 import traceback
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from msgspec import Struct
 from respkit.checks import Finding
 from respkit.checks.rulebook import Checked, Precedent, Rulebook
 from respkit.protocol.values import printable
-from respkit.review.days import Day, today
+from respkit.review.days import Day, dates_today
 from respkit.review.mask import Mask
 from respkit.scrubbing import Scrubber
 from respkit.session.errors import OUR_FAULT, Hints, OurFault, ReplayError, advice, code_hints, describe_miss
@@ -90,7 +91,7 @@ class Session:
         self._failures: list[ReplayError] = []
         self._senders = Senders()
         self._teardown = False
-        self._days: set[Day] = set()
+        self._dates: set[datetime.date] = set()
         self._conversation = Conversation()
         self._unheard: dict[int, _Entry] = {}
         """By number, the Responses requests whose answers the conversation does not have yet."""
@@ -103,7 +104,7 @@ class Session:
     @property
     def days(self) -> frozenset[Day]:
         """What the client's clock called today when it sent its requests."""
-        return frozenset(self._days)
+        return frozenset(date.isoformat() for date in list(self._dates))
 
     @property
     def failures(self) -> tuple[ReplayError, ...]:
@@ -140,22 +141,24 @@ class Session:
                     f"respkit records a WebSocket only to the Responses API, and this one is to {request.host}"
                     f"{request.parts.path}. Add that host to `respkit_ignore_hosts` to let it through."
                 )
-            if request.kind in (Kind.create, Kind.compact):
+            has_input = request.kind in (Kind.create, Kind.compact)
+            if has_input:
                 self._hear_answers()
                 request.inherited = self._conversation.inherited(request.fields)
             reply = self._source.answer(request)
-            checked = self._check(request, reply)
+            checked = self._check(request, reply) if has_input else Checked()
             if isinstance(reply, Miss):
                 self._append(request, None, None, checked, abilities)
-                setup, mask = self.setup, self.setup.mask.on_days(self._days | reply.days)
+                setup, mask = self.setup, self.setup.mask.on_days(self.days | reply.days)
                 self.refuse(describe_miss(reply, request, mask, setup.hints, self.scrubber(), setup.approved()))
             if isinstance(reply, Answer):
+                answer: Answer | None = reply
                 transfer: Player | Recorder = Player(reply.exchange.response, self.setup.delivery)
             else:
-                transfer = Recorder(request, reply.on_end)
-            answer = reply if isinstance(reply, Answer) else None
-            self._append(request, answer, None if checked.errors else transfer, checked, abilities)
-            if errors := checked.errors:
+                answer, transfer = None, Recorder(request, reply.on_end)
+            errors = checked.errors
+            self._append(request, answer, None if errors else transfer, checked, abilities)
+            if errors:
                 lines = "\n".join(map(str, errors[:_MOST_ERRORS]))
                 cause = "would be refused, or breaks a rule that is raised to error"
                 self.refuse(f"request {self._responses_requests} {cause}.\n{lines}", errors[0])
@@ -220,7 +223,7 @@ class Session:
     ) -> None:
         entry = _Entry(request, answer, transfer, self._senders.current(), self._teardown, checked, abilities, tick())
         self._entries.append(entry)
-        self._days |= today()
+        self._dates.update(dates_today())
         if request.route:
             self._responses_requests += 1
             self._unheard[self._responses_requests] = entry
@@ -233,8 +236,6 @@ class Session:
                 del self._unheard[number]
 
     def _check(self, request: Request, reply: Answer | Forward | Miss) -> Checked:
-        if request.kind not in (Kind.create, Kind.compact):
-            return Checked()
         if isinstance(reply, Answer) and reply.checked:
             return reply.checked
         url, precedent = request.url, None

@@ -56,9 +56,10 @@ class Senders:
 
 def current_task() -> object:
     """asyncio's or trio's, or None. Neither can be running unless it has been imported."""
-    for module in ("asyncio", "trio.lowlevel"):
-        try:
-            return sys.modules[module].current_task()
-        except (KeyError, RuntimeError):
-            continue
+    for name in ("asyncio", "trio.lowlevel"):
+        if module := sys.modules.get(name):
+            try:
+                return module.current_task()
+            except RuntimeError:
+                continue
     return None

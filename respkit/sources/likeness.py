@@ -96,7 +96,7 @@ def _is_identical(one: Request, other: Request) -> bool:
     """As most are. Then nothing has to be masked."""
     if one.json is None or one.url != other.url or not same(one.json, other.json):
         return False
-    return all(one.headers.get(name) == other.headers.get(name) for name in JUDGED_HEADERS)
+    return list(map(one.headers.get, JUDGED_HEADERS)) == list(map(other.headers.get, JUDGED_HEADERS))
 
 
 def _features(value: Any, key: str) -> Iterator[object]:

@@ -1,6 +1,5 @@
 """Finds the recorded exchange that answers a request. Whether the request is right is judged elsewhere."""
 
-from collections import Counter, defaultdict
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property, partial, reduce
@@ -42,8 +41,7 @@ class NoMatch:
     rival: int | None = None
 
 
-@dataclass
-class _Walk:
+class _Walk(Struct, dict=True):
     """It parses each answer, so it waits until a request is not as recorded."""
 
     cassette: Cassette
@@ -61,12 +59,16 @@ class Routes:
 
     def __init__(self, cassette: Cassette, mask: Mask) -> None:
         self.cassette, self._mask = cassette, mask
-        requests, self.walk = [exchange.request for exchange in cassette.exchanges], _Walk(cassette)
-        self.recorded = [Comparable(each, mask, partial(self.walk.history, at)) for at, each in enumerate(requests)]
-        self._api_hosts = {request.host for request in requests if request.route}
-        self._indexes: dict[str, list[int]] = defaultdict(list)
-        for index, request in enumerate(requests):
-            self._indexes[self._key(request)].append(index)
+        self.walk = _Walk(cassette)
+        self.recorded: list[Comparable] = []
+        self._indexes: dict[str, list[int]] = {}
+        for index, exchange in enumerate(cassette.exchanges):
+            self.recorded.append(Comparable(exchange.request, mask, partial(self.walk.history, index)))
+            self._indexes.setdefault(self._key(exchange.request), []).append(index)
+
+    @cached_property
+    def _api_hosts(self) -> set[str]:
+        return {exchange.request.host for exchange in self.cassette.exchanges if exchange.request.route}
 
     def _key(self, request: Request) -> str:
         if request.warms_up:
@@ -93,11 +95,13 @@ class Routes:
         return Comparable(request, self._mask)
 
     def same(self, sent: Comparable, indexes: list[int]) -> int | None:
-        found = next((index for index in indexes if sent.is_same_as(self.recorded[index])), None)
-        if found is None and indexes and (now := today()) != self._todays:
-            days = frozenset(now | self._todays)
-            found = next((i for i in indexes if sent.on_days(days).is_same_as(self.recorded[i].on_days(days))), None)
-        return found
+        for index in indexes:
+            if sent.is_same_as(self.recorded[index]):
+                return index
+        if not indexes or (now := today()) == self._todays:
+            return None
+        days = frozenset(now | self._todays)
+        return next((i for i in indexes if sent.on_days(days).is_same_as(self.recorded[i].on_days(days))), None)
 
     @cached_property
     def _todays(self) -> set[Day]:
@@ -124,7 +128,7 @@ class Router:
         self.routes = Routes(cassette, mask)
         # An older cassette may have been approved when the order of arrival settled a toss-up.
         self._settles_by_order = not cassette.knows_senders
-        self._plays: Counter[int] = Counter()
+        self._plays = [0] * len(cassette.exchanges)
         self._changed: dict[int, Comparable] = {}
         """The request that each exchange was played to, where that is not the recorded one."""
 
@@ -134,10 +138,10 @@ class Router:
             return NoMatch(Why.no_such_route)
         sent = self.routes.comparable(request)
         unplayed = [index for index in indexes if not self._plays[index]]
-        played = [index for index in reversed(indexes) if self._plays[index]]
         if (index := self.routes.same(sent, unplayed)) is not None:
             found: Match | NoMatch = Match(index, exact=True)
         else:
+            played = [index for index in reversed(indexes) if self._plays[index]]
             found = self._repeat(sent, played, unplayed) or self._changed_request(sent, played, unplayed)
         if isinstance(found, Match):
             self._plays[found.index] += 1

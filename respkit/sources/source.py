@@ -1,7 +1,6 @@
 """What a source is, what it can reply, and the ways to combine sources."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from enum import Enum
 from typing import Protocol
 
@@ -20,8 +19,7 @@ class Remedy(Enum):
     approve = "approve"
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Struct, frozen=True):
     exchange: Exchange
     index: int | None = None
     """Where it stands in the cassette, if it is from there."""
@@ -39,15 +37,13 @@ class Answer:
         return self.scripted, self.index
 
 
-@dataclass(frozen=True)
-class Forward:
+class Forward(Struct, frozen=True):
     """The real server is to answer."""
 
     on_end: Callable[[Exchange], None]
 
 
-@dataclass(frozen=True)
-class Miss:
+class Miss(Struct, frozen=True):
     reason: str
     remedy: Remedy | None = None
     nearest: Exchange | None = None

@@ -1,7 +1,6 @@
 """A request with its answer."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from respkit.protocol import ProviderError, Turn
 from respkit.protocol.grammar import UNFINISHED
@@ -35,12 +34,13 @@ class Exchange:
     concurrency: Concurrency | None = None
     _parsed_by: "Exchange | None" = field(default=None, init=False, repr=False, compare=False)
     """One with the same response, so that it is parsed once however often it is played."""
+    _parsed: tuple[Turn, Json, ProviderError | None] | None = field(default=None, init=False, repr=False, compare=False)
 
-    @cached_property
-    def _parsed(self) -> tuple[Turn, Json, ProviderError | None]:
-        if self._parsed_by:
-            return self._parsed_by._parsed
-        return read(self.response.body, origin_of(self.answered_at))
+    def _parse(self) -> tuple[Turn, Json, ProviderError | None]:
+        if self._parsed is None:
+            twin = self._parsed_by
+            self._parsed = twin._parse() if twin else read(self.response.body, origin_of(self.answered_at))
+        return self._parsed
 
     @property
     def answered_at(self) -> str:
@@ -49,16 +49,16 @@ class Exchange:
     @property
     def turn(self) -> Turn:
         """The parsed response, partial if it failed."""
-        return self._parsed[0]
+        return self._parse()[0]
 
     @property
     def result(self) -> Json:
         """The response object, with the turn's items as its output."""
-        return self._parsed[1]
+        return self._parse()[1]
 
     @property
     def error(self) -> ProviderError | None:
-        return self._parsed[2]
+        return self._parse()[2]
 
     @property
     def has_turn(self) -> bool:

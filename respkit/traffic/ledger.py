@@ -1,7 +1,6 @@
 """What the server has issued so far, so that an item sent back can be traced to it."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -11,8 +10,7 @@ from respkit.protocol.grammar import input_items, kind_of, message_text
 from respkit.protocol.values import Json, as_str
 
 
-@dataclass(eq=False)
-class Issued:
+class Issued(Struct, eq=False):
     number: int
     index: int
     item: Json
@@ -79,7 +77,9 @@ class Ledger:
             added.append(issued)
             kind = kind_of(item)
             marks = [item.get("id"), item.get("encrypted_content")]
-            marks += [mark for seen in turn.sightings if seen.index == index for mark in (seen.id, seen.blob)]
+            for seen in turn.sightings:
+                if seen.index == index:
+                    marks += seen.id, seen.blob
             for mark in marks:
                 if mark and isinstance(mark, str):
                     self._by_mark[mark].append(issued)

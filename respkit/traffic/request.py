@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 from respkit.protocol.models import origin_of
-from respkit.protocol.values import Json, as_dict, as_str, dumps, try_loads
+from respkit.protocol.values import Json, as_str, dumps, try_loads
 from respkit.traffic import bodies
 
 _ROUTE = re.compile(r"/responses(?:/[^/]+(?:/(?:cancel|input_items))?)?(?=/?$)")
@@ -41,14 +42,16 @@ class Request:
     inherited: list[Json] | None = field(default=None, repr=False, compare=False)
     """The items that `previous_response_id` brings, where a session has seen that response."""
     parts: SplitResult = field(init=False, repr=False, compare=False)
+    host: str = field(init=False, repr=False, compare=False)
+    on_socket: bool = field(init=False, repr=False, compare=False)
     route: str = field(init=False, repr=False, compare=False)
     """The path from `/responses` on. Empty unless this is a request to the Responses API."""
     opens_socket: bool = field(init=False, repr=False, compare=False)
     """It is the handshake of a WebSocket to the Responses API. That has no route, since it asks for no response."""
 
     def __post_init__(self) -> None:
-        self.parts = urlsplit(self.url)
-        route = responses_suffix(self.parts.path)
+        self.parts, self.host, route = _read_url(self.url)
+        self.on_socket = self.parts.scheme in ("ws", "wss")
         self.route = route if route and self._speaks_responses(route) else ""
         self.opens_socket = bool(self.route) and self.on_socket and self.method == "GET"
         if self.opens_socket:
@@ -66,7 +69,7 @@ class Request:
     def _speaks_responses(self, route: str) -> bool:
         """An app may have a route such as `/surveys/7/responses` of its own."""
         fields = self.fields
-        if "/resp_" in route or {"model", "input"} <= fields.keys() or origin_of(self.url) in ("openai", "azure"):
+        if ("model" in fields and "input" in fields) or "/resp_" in route or origin_of(self.url) in ("openai", "azure"):
             return True
         if not _API_BASE.search(self.parts.path[: self.parts.path.rindex(route)]):
             return False
@@ -80,21 +83,19 @@ class Request:
 
     @property
     def kind(self) -> Kind:
+        if self.creates:
+            return Kind.create
         if self.method == "GET" and self.route.count("/") == 2:
             return Kind.retrieve
         if self.method == "POST" and self.route.endswith("/cancel"):
             return Kind.cancel
         if self.method == "POST" and self.route == "/responses/compact":
             return Kind.compact
-        return Kind.create if self.creates else Kind.other
+        return Kind.other
 
     @property
     def creates(self) -> bool:
         return self.method == "POST" and self.route == "/responses"
-
-    @property
-    def on_socket(self) -> bool:
-        return self.parts.scheme in ("ws", "wss")
 
     @property
     def streams(self) -> bool:
@@ -118,7 +119,7 @@ class Request:
 
     @property
     def fields(self) -> Json:
-        return as_dict(self.json)
+        return self.json if isinstance(self.json, dict) else {}
 
     @property
     def payload(self) -> Any:
@@ -132,13 +133,16 @@ class Request:
     def query(self) -> Json:
         return bodies.read_query(self.parts.query) if self.parts.query else {}
 
-    @property
-    def host(self) -> str:
-        return self.parts.hostname or ""
-
     def __repr__(self) -> str:
         # Tracebacks print this, so it holds no header, query or body.
         return f"<{self.method} {self.host}{self.parts.path}>"
+
+
+@lru_cache(256)
+def _read_url(url: str) -> tuple[SplitResult, str, str]:
+    """Its parts, its host and what may be its route."""
+    parts = urlsplit(url)
+    return parts, parts.hostname or "", responses_suffix(parts.path)
 
 
 def responses_suffix(path: str) -> str:

@@ -81,7 +81,7 @@ class Player:
         if self.is_read:
             return self.is_read()
         unread = self._chunks[len(self._chunks) - length_hint(self._unread) :]
-        return not any(b"}" in chunk for chunk in unread)
+        return not unread or not any(b"}" in chunk for chunk in unread)
 
     def await_cancel(self) -> AwaitCancel:
         return AwaitCancel(sum(self.response.times) / 1000 + 1)

@@ -431,6 +431,22 @@ def test_a_case_stops_the_debugger_in_the_clients_code(project):
     assert "tokens()\n-> return loop().usage" in project.pytester.run(*command, stdin=b"c\n").stdout.str()
 
 
+def test_a_test_that_fails_only_under_the_fuzzer_is_told_where_and_how(project):
+    project.write(f"""{SCRIPT}
+    import warnings
+
+    @pytest.mark.filterwarnings("error")
+    def test_it():
+        assert ask()
+        with pytest.raises(UserWarning):
+            warnings.warn("An error only by the suite's filters.")
+    """)
+    result = project.run("--respkit-fuzz")
+    result.assert_outcomes(passed=1)
+    note = "*not fuzzed: it fails with no quirk when the fuzzer runs it, at test_app.py:*: Failed: DID NOT RAISE*"
+    result.stdout.fnmatch_lines(["Nothing was fuzzed.", note])
+
+
 def test_the_project_can_set_each_keyword(project):
     project.write(f"""{SCRIPT}
     def test_it():

@@ -105,6 +105,8 @@ def test_a_marked_suite_is_checked_and_fuzzed_with_only_flags_added(project, mon
     assert "test_naive --respkit-adopt --respkit-case=1:no_terminal" in result.text
     assert "Adopted 2 tests of another recorder's, with 3 requests" in result.text
     assert "not adopted: its cassette played it no call to the Responses API (test_app.py::test_other_p" in result.text
+    one_case = project.run("-ktest_naive", ADOPT, "--respkit-case=1:no_terminal", plugins=[plugin])
+    assert "Adopted 1 test of another recorder's" in one_case.text
     monkeypatch.setenv("BUG", "no reasoning")
     assert "error item-without-reasoning" in project.run(ADOPT, plugins=[plugin]).text
     assert (project.files(), project.upstream.requests) == (before, [])
