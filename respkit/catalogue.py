@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from types import MappingProxyType
 from typing import Any, get_args
 
 from respkit.checks import REQUEST_RULES, STREAM_RULES, Context, Finding, Hits, rules
@@ -25,7 +24,7 @@ class Catalogue:
     quirks: Mapping[str, Quirk]
     rules: RuleSet
 
-    def with_quirk(self, quirk: Quirk) -> "Catalogue":
+    def with_quirk(self, quirk: Quirk) -> Catalogue:
         if not isinstance(quirk.stage, Stage) or not isinstance(quirk.effect, Effect):
             raise TypeError(f"The quirk {quirk.name} needs a Stage and an Effect, both from respkit.quirks.")
         if quirk.name in self.quirks:
@@ -38,9 +37,9 @@ class Catalogue:
                 )
         if quirk.brings:
             self.quirk(quirk.brings)
-        return replace(self, quirks=MappingProxyType({**self.quirks, quirk.name: quirk}))
+        return replace(self, quirks=frozendict({**self.quirks, quirk.name: quirk}))
 
-    def with_rule(self, rule: Rule) -> "Catalogue":
+    def with_rule(self, rule: Rule) -> Catalogue:
         if rule.severity not in get_args(Severity):
             raise ValueError(
                 f"The rule {rule.name} has the unknown level {rule.severity!r}. Use error, warning or note."
@@ -91,7 +90,7 @@ def _refuse_clash(kind: str, name: str, old: Callable[..., object], new: Callabl
         raise ValueError(f"The {kind} {name} is {owner}. Give the one at {where(new)} another name.")
 
 
-_in_force = Catalogue(MappingProxyType({each.name: each for each in QUIRKS}), REQUEST_RULES)
+_in_force = Catalogue(frozendict({each.name: each for each in QUIRKS}), REQUEST_RULES)
 
 
 def in_force() -> Catalogue:

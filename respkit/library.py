@@ -8,7 +8,6 @@ from pathlib import Path
 from respkit import catalogue
 from respkit.adapters import Interception, intercepting
 from respkit.modes import Files, SessionView, Settings, open_mode
-from respkit.portable import add_note
 from respkit.protocol.values import listed
 from respkit.review.mask import Mask
 
@@ -49,6 +48,6 @@ def use_cassette(
             mode.verify()
         except BaseException as error:
             for note in [*mode.explain(error), *mode.finish(keep=False).notes]:
-                add_note(error, note)
+                error.add_note(note)
             raise
         mode.finish(keep=True)

@@ -1,4 +1,4 @@
-"""What differs between versions of Python, and between systems."""
+"""What differs between systems."""
 
 import os
 import re
@@ -8,27 +8,11 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-if sys.version_info >= (3, 11):
-    from builtins import BaseExceptionGroup
-
-    import tomllib
-else:
-    import tomli as tomllib
-
-    # Importing it also makes tracebacks show `__notes__`.
-    from exceptiongroup import BaseExceptionGroup
-
-__all__ = ["BaseExceptionGroup", "add_note", "command_line", "is_windows", "relative_path", "tomllib"]
-
 _PLAIN_ON_WINDOWS = re.compile(r"[\w+=:./\\-]+", re.ASCII)
 
 
 def is_windows() -> bool:
     return sys.platform == "win32"
-
-
-def add_note(error: BaseException, note: str) -> None:
-    vars(error).setdefault("__notes__", []).append(note)
 
 
 def command_line(arguments: Iterable[str]) -> str:

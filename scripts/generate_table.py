@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, Required, get_args, get_origin, get_type_hints
 
 import openai
 from openai.types.beta import response_compact_params as beta_compact
@@ -25,7 +25,7 @@ from openai.types.responses import ResponseOutputItem, ResponseStreamEvent
 from openai.types.responses import response_compact_params as compact
 from openai.types.responses import response_create_params as create
 from openai.types.shared import ResponsesModel
-from typing_extensions import Required, get_type_hints, is_typeddict
+from typing_extensions import is_typeddict
 
 Json = dict[str, Any]
 

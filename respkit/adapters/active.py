@@ -23,7 +23,7 @@ class Interception:
     thread: threading.Thread = field(default_factory=threading.current_thread)
 
     @cached_property
-    def afterwards(self) -> "Interception":
+    def afterwards(self) -> Interception:
         session = Session(self.session.scope, self, self.session.setup)
         return replace(self, session=session, online=False)
 

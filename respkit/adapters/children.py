@@ -3,10 +3,12 @@
 import inspect
 import mmap
 import os
+import pkgutil
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import wraps
+from operator import methodcaller
 from typing import Any
 
 from respkit.adapters import active
@@ -96,6 +98,32 @@ def wrap_popen(init: Callable[..., None]) -> Callable[..., None]:
         init(*args, **kwargs)
 
     return start_process
+
+
+class _InTheChild:
+    """A call that is made where this is unpickled."""
+
+    def __init__(self, function: Callable[..., object], *arguments: object) -> None:
+        self._call = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._call
+
+
+def wrap_preparation_data(prepare: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]]:
+    @wraps(prepare)
+    def with_keys(*args: Any, **kwargs: Any) -> dict[str, Any]:
+        """A fork server outlives tests, and its workers would get the keys of the time when it was started."""
+        is_withheld, environ = _withholds_keys(active.current()), _InTheChild(pkgutil.resolve_name, "os:environ")
+        changes = []
+        for name in KEY_VARIABLES:
+            if (key := os.environ.get(name)) is None:
+                changes.append(methodcaller("pop", name, None))
+            else:
+                changes.append(methodcaller("update", {name: DUMMY_KEY if key and is_withheld else key}))
+        return prepare(*args, **kwargs) | {"respkit": [_InTheChild(change, environ) for change in changes]}
+
+    return with_keys
 
 
 def withhold_keys(interception: Interception) -> list[str]:

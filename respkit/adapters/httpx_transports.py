@@ -103,7 +103,7 @@ class _Call:
         self.httpx = _package(request)
 
     @classmethod
-    def of(cls, request: Any, body: bytes) -> "_Call | None":
+    def of(cls, request: Any, body: bytes) -> _Call | None:
         __tracebackhide__ = True
         taken = sending.send(request.method, str(request.url), _headers(request), body)
         return cls(taken[0], request, taken[1]) if taken else None

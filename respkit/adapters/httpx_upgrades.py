@@ -76,7 +76,7 @@ class AsyncStream(_Stream):
             return self._end.recv(max_bytes)
         except TimeoutError:
             raise self._timeout() from None
-        except (OSError, ValueError, anyio.ClosedResourceError):
+        except OSError, ValueError, anyio.ClosedResourceError:
             return b""
 
     async def write(self, data: bytes, timeout: float | None = None) -> None:

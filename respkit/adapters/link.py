@@ -50,11 +50,11 @@ class Host(ABC):
     def note_recorded(self, recorder: Recorder) -> None:
         return None
 
-    def silence_limit(self, link: "Link") -> float | None:
+    def silence_limit(self, link: Link) -> float | None:
         """The seconds after which a link that is silent calls `end_silence`."""
         return None
 
-    def end_silence(self, link: "Link") -> bool:
+    def end_silence(self, link: Link) -> bool:
         """Whether to drop the connection."""
         return True
 

@@ -88,6 +88,7 @@ _TARGETS: dict[str, list[Target]] = {
     "uvloop": [Target("Loop", "create_connection", sockets.wrap_create_connection)],
     "threading": [Target("Thread", "start", children.wrap_thread_start)],
     "concurrent.futures.thread": [Target("ThreadPoolExecutor", "submit", children.wrap_submit)],
+    "multiprocessing.spawn": [Target("", "get_preparation_data", children.wrap_preparation_data)],
     "subprocess": [Target("Popen", "__init__", children.wrap_popen)],
 }
 

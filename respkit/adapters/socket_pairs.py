@@ -19,7 +19,7 @@ from respkit.session.trace import current_task
 from respkit.traffic import Request
 from respkit.wire import AwaitCancel, Break, Player, Recorder
 
-_ends: WeakValueDictionary[int, "ClientEnd"] = WeakValueDictionary()
+_ends: WeakValueDictionary[int, ClientEnd] = WeakValueDictionary()
 
 
 def _caller() -> tuple[int, object]:
@@ -44,7 +44,7 @@ class ClientEnd(socket.socket):
         self.link.thread.start()
 
     @classmethod
-    def behind(cls, sock: Any) -> "ClientEnd | None":
+    def behind(cls, sock: Any) -> ClientEnd | None:
         """`sock` may be an event loop's wrapper."""
         descriptor = sock.fileno() if sock else -1
         end = _ends.get(descriptor)

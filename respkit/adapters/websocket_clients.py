@@ -23,7 +23,7 @@ _NO_TIMEOUT = "The read timed out."
 _ROUTING_OPTIONS = ("ssl", "ssl_context", "server_hostname", "host", "port", "proxy", "proxy_ssl")
 
 
-def _connect(url: str, *, times_out: bool, tls: object = None, proxy: object = None) -> "ClientEnd | None":
+def _connect(url: str, *, times_out: bool, tls: object = None, proxy: object = None) -> ClientEnd | None:
     __tracebackhide__ = True
     if active.current() is None:
         return None
@@ -139,7 +139,7 @@ def wrap_aiohttp_connect(connect: Function) -> Function:
     return redirected
 
 
-def _end_behind(sock: Any) -> "ClientEnd | None":
+def _end_behind(sock: Any) -> ClientEnd | None:
     pairs = sys.modules.get("respkit.adapters.socket_pairs")
     return pairs.ClientEnd.behind(sock) if pairs else None
 

@@ -1,10 +1,9 @@
 """Compares the requests that were sent with a snapshot, or else with the recording."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from typing import Literal
-
-from msgspec import structs
 
 from respkit.approval.order import Sent
 from respkit.cassette import Cassette
@@ -36,7 +35,7 @@ class Comparison:
     mask: Mask
 
     @classmethod
-    def of(cls, sent: list[Sent], recorded: Cassette, mask: Mask, scrubber: Scrubber) -> "Comparison":
+    def of(cls, sent: list[Sent], recorded: Cassette, mask: Mask, scrubber: Scrubber) -> Comparison:
         recorded = recorded.scrubbed(scrubber)
         marked = []
         for each in sent:
@@ -45,7 +44,7 @@ class Comparison:
                 request = redact_request_like(request, recorded.exchanges[each.index].request, scrubber.learn_value)
             marked.append(each.exchange.answering(request))
         clean = scrubber.exchanges(marked)
-        return cls([structs.replace(each, exchange=new) for each, new in zip(sent, clean, strict=True)], recorded, mask)
+        return cls([replace(each, exchange=new) for each, new in zip(sent, clean, strict=True)], recorded, mask)
 
     def transcript(self, style: Style = SNAPSHOT) -> str:
         return transcript([each.exchange for each in self.sent], self.mask, style)

@@ -22,7 +22,7 @@ class Sent(Struct, frozen=True):
     sender: Sender = Sender()
 
     @classmethod
-    def of(cls, step: Step) -> "Sent":
+    def of(cls, step: Step) -> Sent:
         return cls(step.exchange, step.index, step.answer is None or step.answer.exact, step.sender)
 
 

@@ -31,7 +31,7 @@ def _may_be_masked(hunk: Hunk) -> bool:
     if not hunk.added:
         # A call that is made once in a process is in no snapshot.
         return not hunk.removed[0].startswith("request ")
-    return len(hunk.removed) == len(hunk.added) and all(map(_line_may_be_masked, hunk.removed, hunk.added))
+    return len(hunk.removed) == len(hunk.added) and all(map(_line_may_be_masked, hunk.removed, hunk.added, strict=True))
 
 
 def _line_may_be_masked(recorded: str, approved: str) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import msgspec
@@ -36,7 +36,7 @@ class NotACassette(CassetteError):
 
 
 def _now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 @dataclass
@@ -64,14 +64,14 @@ class Cassette:
         """Each date that its requests may mean by today."""
         found = set(self.days)
         with suppress(ValueError):
-            moment = datetime.fromisoformat(self.recorded_at.replace("Z", "+00:00"))
+            moment = datetime.fromisoformat(self.recorded_at)
             # Format 1 has only UTC, and the client may have been in any zone.
             hours = (0,) if self.knows_senders else (-12, 0, 14)
             found |= {(moment + timedelta(hours=each)).date().isoformat() for each in hours}
         return found
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Cassette":
+    def load(cls, path: str | os.PathLike[str]) -> Cassette:
         """Read a file in any of the formats of docs/cassettes.md."""
         path = path if isinstance(path, Path) else Path(path)
         data = files.read_bytes(path)
@@ -86,7 +86,7 @@ class Cassette:
             raise _unreadable(path, data, error) from None
 
     @classmethod
-    def _decode(cls, data: bytes) -> "Cassette":
+    def _decode(cls, data: bytes) -> Cassette:
         if _JSON_OBJECT.match(data) and (loaded := native.decode(data)):
             cassette = cls(loaded.exchanges, loaded.scripted, loaded.recorded_at, loaded.knows_senders, loaded.days)
             if loaded.has_seal:
@@ -101,7 +101,7 @@ class Cassette:
         """Scrub it and write it atomically, in vcrpy's format if the name ends in `.yaml` or `.yml`."""
         files.write_files({Path(path): self.scrubbed().encode(Path(path).suffix)})
 
-    def scrubbed(self, scrubber: Scrubber | None = None) -> "Cassette":
+    def scrubbed(self, scrubber: Scrubber | None = None) -> Cassette:
         return replace(self, exchanges=(scrubber or Scrubber.of_environment()).exchanges(self.exchanges))
 
     def encode(self, suffix: str = ".json") -> bytes:
@@ -146,5 +146,5 @@ def _unreadable(path: Path, data: bytes, error: Exception) -> CassetteError:
 def is_native(path: Path) -> bool:
     try:
         return msgspec.json.decode(files.read_bytes(path), type=native.Version).respkit is not None
-    except (CassetteError, ValueError, RecursionError):
+    except CassetteError, ValueError, RecursionError:
         return False

@@ -78,7 +78,7 @@ def decode(data: bytes) -> list[Exchange]:
         position = getattr(error, "problem_mark", None)
         where = f" at line {position.line + 1}" if position else ""
         raise ValueError(f"{getattr(error, 'problem', None) or 'it is not YAML in UTF-8'}{where}") from None
-    except (AttributeError, LookupError, TypeError, OverflowError):
+    except AttributeError, LookupError, TypeError, OverflowError:
         # PyYAML's constructors leak these for a value that does not fit its tag.
         raise ValueError("a YAML value does not fit its tag") from None
     exchanges = []

@@ -22,6 +22,7 @@ from respkit.protocol.models import OPENAI_URL
 from respkit.protocol.values import as_dict, counted, try_loads
 from respkit.scrubbing import Scrubber, SecretKind
 from respkit.traffic import Exchange, Kind, Request, Response, conversation
+lazy from respkit.report.annotations import annotation
 
 _COLORS = {"error": "red", "warning": "yellow", "note": None}
 _MOST_FILES = 5
@@ -146,7 +147,6 @@ def _some_of(names: list[str], separator: str) -> str:
 
 
 def _annotations(found: list[Located]) -> Iterator[tuple[str, str]]:
-    from respkit.report.annotations import annotation
 
     for each in found:
         finding = each.finding

@@ -16,6 +16,8 @@ from respkit.protocol.values import counted
 from respkit.review.diff import Hunk, by_places, grouped, hunks, lines_of
 from respkit.review.snapshot import Snapshot
 from respkit.review.transcript import Style, transcript
+lazy from respkit.report import RunResult, TestResult
+lazy from respkit.report.markdown import of_changes
 
 _SUFFIXES = (*SUFFIXES, ".snap")
 Pair = tuple[str, Path, Path]
@@ -41,9 +43,6 @@ def diff(
     with tempfile.TemporaryDirectory() as scratch:
         pairs = _since(base, paths, Path(scratch)) if base else _pairs(*paths)
         changes = _changes(dict(_texts(pairs, wording, named=named)))
-    if report or markdown:
-        from respkit.report import RunResult, TestResult
-        from respkit.report.markdown import of_changes
     if report:
         write_report(report, RunResult([TestResult(name, is_test=False, hunks=each) for name, each in changes.items()]))
     if as_json:

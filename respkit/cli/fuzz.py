@@ -1,4 +1,4 @@
-"""`respkit fuzz`. It imports its machinery only when it runs."""
+"""`respkit fuzz`."""
 
 import shutil
 import sys
@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -15,9 +14,17 @@ from respkit.cassette import Cassette
 from respkit.cli import project
 from respkit.cli.output import BadInput, existing, json_option, report_option, say, say_json, tell, write_report
 from respkit.portable import command_line
-
-if TYPE_CHECKING:
-    from respkit.fuzz.results import FuzzResult
+lazy from respkit.fuzz.bench import Bench, NotRepeatable
+lazy from respkit.fuzz.course import Course
+lazy from respkit.fuzz.results import FuzzResult
+lazy from respkit.fuzz.search import Options, Search
+lazy from respkit.fuzz.verdicts import Policy
+lazy from respkit.fuzz.watching.codebase import Codebase
+lazy from respkit.modes import Files, Replay
+lazy from respkit.report import RunResult, TestResult, terminal
+lazy from respkit.report.conversations import conversation_of
+lazy from respkit.server import require_extra
+lazy from respkit.server.command import Program
 
 
 @click.command()
@@ -64,20 +71,10 @@ def fuzz(
 
     {base_url} in its arguments stands for that URL.
     """
-    from respkit.fuzz.bench import Bench, NotRepeatable
-    from respkit.fuzz.course import Course
-    from respkit.fuzz.search import Options, Search
-    from respkit.fuzz.verdicts import Policy
-    from respkit.fuzz.watching.codebase import Codebase
-    from respkit.modes import Files, Replay
-    from respkit.report import RunResult, TestResult, terminal
-    from respkit.report.conversations import conversation_of
-    from respkit.server import require_extra
 
     if not shutil.which(command[0]):
         raise BadInput(f"There is no program {command[0]!r}.")
     require_extra()
-    from respkit.server.command import Program
 
     in_force = catalogue.in_force()
     chosen = in_force.select(profile, filter(None, quirks.split(",")))
@@ -125,6 +122,6 @@ def _rerun(cassette: Path, flags: list[str], command: list[str], case: str) -> s
     return command_line(["respkit", "fuzz", str(cassette), *flags, "--", *command])
 
 
-def _show_progress(result: "FuzzResult") -> None:
+def _show_progress(result: FuzzResult) -> None:
     if result.examples % 20 == 0:
         tell(f"{result.examples} examples so far")

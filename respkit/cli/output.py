@@ -3,16 +3,14 @@
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 import msgspec
 
 from respkit.cassette import files
 from respkit.protocol.values import dumps, encodable, printable
-
-if TYPE_CHECKING:
-    from respkit.report import RunResult
+lazy from respkit.report import RunResult, writing
 
 SUFFIXES = (".json", ".sse", ".har", *files.YAML)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for a program to read.")
@@ -34,14 +32,12 @@ class BadInput(click.ClickException):
 
 
 def _checked_report(path: Path) -> Path:
-    from respkit.report import writing
 
     writing.check_path(path)
     return path
 
 
-def write_report(path: Path, run: "RunResult") -> None:
-    from respkit.report import writing
+def write_report(path: Path, run: RunResult) -> None:
 
     writing.write(run, path)
 

@@ -12,6 +12,7 @@ from respkit.cli.output import BadInput, a_file, base_url, json_option, say, say
 from respkit.protocol.models import KEY_VARIABLE, origin_of
 from respkit.protocol.values import as_dict, try_loads
 from respkit.scrubbing import Scrubber
+lazy from respkit.server.probe import Probe, Unreachable
 
 _COLORS = {"ok": "green", "wrong": "red", "odd": "yellow"}
 
@@ -36,7 +37,6 @@ def probe(
     as_json: bool,
 ) -> None:
     """Check the Responses server at a base URL. Exits with 1 if it does something wrong."""
-    from respkit.server.probe import Probe, Unreachable
 
     if not isinstance(fields := try_loads(extra), dict):
         raise BadInput("--extra takes a JSON object.")

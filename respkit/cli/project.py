@@ -4,21 +4,19 @@ import configparser
 import importlib
 import runpy
 import sys
+import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from respkit import catalogue
 from respkit.checks.rulebook import Rulebook, parse_levels
 from respkit.cli.output import BadInput
-from respkit.portable import tomllib
 from respkit.protocol.values import as_dict
 from respkit.review.mask import Mask
-
-if TYPE_CHECKING:
-    from respkit.modes import Settings
+lazy from respkit.modes import Settings
 
 
 def _load(context: click.Context, parameter: click.Parameter, names: tuple[str, ...]) -> None:
@@ -86,8 +84,7 @@ def rulebook(more: Iterable[str] = ()) -> Rulebook:
         raise BadInput(f"{error} A rule of the project's own needs --load, as in `--load conftest.py`.") from None
 
 
-def server_settings(ignore: Iterable[str], hide: Iterable[str], delivery: str = "events") -> "Settings":
-    from respkit.modes import Settings
+def server_settings(ignore: Iterable[str], hide: Iterable[str], delivery: str = "events") -> Settings:
 
     hint = "run `respkit serve CASSETTE --upstream URL`"
     # One recording answers a request that streams, waits or polls.

@@ -10,6 +10,8 @@ from respkit.cassette.store import NotACassette
 from respkit.cli.output import BadInput, existing, json_option, report_option, say, say_json, walk, write_report
 from respkit.review import run_view
 from respkit.review.conversation import conversation, describe
+lazy from respkit.report import RunResult, TestResult
+lazy from respkit.report.conversations import conversation_of
 
 _COLORS = {"user": "cyan", "assistant": "green", "call": "yellow", "result": "yellow", "end": "bright_black"}
 
@@ -26,9 +28,6 @@ def show(file: Path, run: bool, report: Path | None, as_json: bool) -> None:
     cassette = Cassette.load(file).scrubbed()
     exchanges = cassette.exchanges
     if report:
-        from respkit.report import RunResult, TestResult
-        from respkit.report.conversations import conversation_of
-
         shown = TestResult(str(file), is_test=False, conversation=conversation_of(exchanges))
         if cassette.scripted:
             shown.notes.append("scripted: no server said this")

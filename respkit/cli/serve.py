@@ -1,4 +1,4 @@
-"""`respkit serve`. It imports its machinery only when it runs."""
+"""`respkit serve`."""
 
 import os
 import signal
@@ -14,6 +14,12 @@ from respkit.cassette import Cassette
 from respkit.cassette.locks import claimed
 from respkit.cli import project
 from respkit.cli.output import BadInput, a_file, base_url, say, tell
+lazy from respkit.modes import Files, Lenient, Record
+lazy from respkit.modes.extend import Extend
+lazy from respkit.server import require_extra
+lazy from respkit.server.app import Front
+lazy from respkit.server.desk import Desk
+lazy from respkit.server.standalone import Keeper, Log, merged
 
 
 @click.command()
@@ -39,10 +45,6 @@ def serve(
     hide: Sequence[str],
 ) -> None:
     """Replay cassettes on loopback, until stopped. Exits with 1 if a request was refused or differed."""
-    from respkit.modes import Files, Lenient, Record
-    from respkit.modes.extend import Extend
-    from respkit.server import require_extra
-    from respkit.server.standalone import Keeper, Log, merged
 
     if upstream and (len(cassettes) > 1 or run):
         raise BadInput("--upstream records into one cassette, and does not go with --run.")
@@ -63,8 +65,6 @@ def serve(
         else:
             log = Log(Lenient(settings, path, merged(cassettes, run)), tell, shows_differences=not run)
         require_extra()
-        from respkit.server.app import Front
-        from respkit.server.desk import Desk
 
         desk = Desk(log.mode, upstream and base_url(upstream))
         desk.observe = log

@@ -1,7 +1,7 @@
 """`Client` and `AsyncClient`: the same core on two kinds of I/O."""
 
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from respkit.client.core import Core, Listener
 from respkit.client.endpoint import Endpoint
@@ -10,10 +10,8 @@ from respkit.client.io import AsyncIO, SyncIO
 from respkit.client.tools import Tool
 from respkit.protocol import Model, Turn
 
-T = TypeVar("T")
 
-
-def _now(steps: Coroutine[Any, Any, T]) -> T:
+def _now[T](steps: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine that never suspends."""
     try:
         steps.send(None)
@@ -72,7 +70,7 @@ class Client(_Front):
         _now(self._core.close_sockets())
         self._io.http.close()
 
-    def __enter__(self) -> "Client":
+    def __enter__(self) -> Client:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -105,7 +103,7 @@ class AsyncClient(_Front):
         await self._core.close_sockets()
         await self._io.http.aclose()
 
-    async def __aenter__(self) -> "AsyncClient":
+    async def __aenter__(self) -> AsyncClient:
         return self
 
     async def __aexit__(self, *_: object) -> None:

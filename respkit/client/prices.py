@@ -9,7 +9,7 @@ from respkit.protocol.models import reasons
 from respkit.protocol.values import Json, as_dict, as_str
 
 _SEARCH, _PREVIEW_SEARCH = 0.01, 0.025
-_NEEDS_EXTRA = "Listed prices need the `prices` extra of respkit, and Python 3.11. Install it, or pass `rates`."
+_NEEDS_EXTRA = "Listed prices need the `prices` extra of respkit. Install it, or pass `rates`."
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Rates:
     output: float
     cache_read: float | None = None
     cache_write: float | None = None
-    above: "tuple[int, Rates] | None" = None
+    above: tuple[int, Rates] | None = None
     _: KW_ONLY
     web_search: float | None = None
     file_search: float = 0.0025

@@ -29,7 +29,7 @@ class Socket:
         self._ended: set[str] = set()
 
     @classmethod
-    async def open(cls, io: IO, url: httpx.URL, headers: dict[str, str], timeout: float) -> "Socket | None":
+    async def open(cls, io: IO, url: httpx.URL, headers: dict[str, str], timeout: float) -> Socket | None:
         """None if the server takes no WebSocket."""
         limits = {"timeout": httpx.Timeout(timeout).as_dict()}
         try:

@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-
-from msgspec import structs
+from copy import replace
+from dataclasses import dataclass
 
 from respkit.checks.rulebook import Checked, Precedent
 from respkit.fuzz.course import Course
@@ -96,14 +95,14 @@ class WithQuirks:
             self._on_served(Served(request))
             reply = self._source.answer(request)
             if isinstance(reply, Answer):
-                return structs.replace(reply, exchange=reply.exchange.answering(sent))
+                return replace(reply, exchange=reply.exchange.answering(sent))
             return reply
         question = self._questions.of(request)
         served = self._again(request, question) or self._first_time(request, question)
         self._served.append(served)
         self._on_served(served)
         if served.untouched is None:
-            return structs.replace(_NO_ANSWER, answered_at=self._last_answered_at())
+            return replace(_NO_ANSWER, answered_at=self._last_answered_at())
         exchange = served.untouched.exchange
         response = served.altered.response if served.altered else exchange.response
         if self._changes.fresh_ids:
@@ -112,7 +111,7 @@ class WithQuirks:
         # The verdicts judge the request, with the untouched run as their evidence.
         played = Exchange(sent, response, source=exchange.source)
         precedent, checked = Precedent(sent.fields), self._known_findings(served)
-        return structs.replace(served.untouched, exchange=played, quirks=quirks, precedent=precedent, checked=checked)
+        return replace(served.untouched, exchange=played, quirks=quirks, precedent=precedent, checked=checked)
 
     def _known_findings(self, served: Served) -> Checked | None:
         """Until the first quirk a run repeats the baseline, and that is most of a long conversation."""
@@ -219,7 +218,7 @@ class WithQuirks:
             return Served(request, question, altered=earlier.altered if earlier.is_stored else None)
         same_model = request.fields.get("model") == earlier.request.fields.get("model")
         lasts = earlier.fault is not None and earlier.fault.quirk.lasts and same_model and tries < _OUTAGE_TRIES
-        untouched = structs.replace(earlier.untouched, exchange=earlier.untouched.exchange.answering(request))
+        untouched = replace(earlier.untouched, exchange=earlier.untouched.exchange.answering(request))
         altered = earlier.altered if lasts or earlier.is_stored else None
         if altered and earlier.fault and earlier.fault.quirk.over is not Over.anything:
             # It lasts only while its cause does, such as the parent or the transport.

@@ -8,13 +8,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from respkit.fuzz.search import Result
 from respkit.fuzz.survey import EVERYTHING, LEADING_FAILURES, Candidate, Part, Survey
 from respkit.quirks.plan import quirk_name
 
-Key = TypeVar("Key", bound=tuple[str, str] | str)
 # Another test may decide what one has left undecided.
 _MOST_TRIES = 2
 # Only a test that still passes shows that a failure was swallowed, so more of them get a turn.
@@ -136,7 +135,9 @@ def _tries_needed(result: Result, label: str) -> int:
     return _MOST_TRIES_OF_FAILURE if result is Result.elsewhere and label in LEADING_FAILURES else _MOST_TRIES
 
 
-def _covering(reaches: Mapping[Key, frozenset[int]], covered: set[int], cost: Callable[[Key], Any]) -> Iterable[Key]:
+def _covering[Key: tuple[str, str] | str](
+    reaches: Mapping[Key, frozenset[int]], covered: set[int], cost: Callable[[Key], Any]
+) -> Iterable[Key]:
     """Few of them that reach all that is not covered: each time, the cheapest of those that add most."""
     waiting = [(-len(reach), cost(key), key) for key, reach in reaches.items()]
     heapq.heapify(waiting)

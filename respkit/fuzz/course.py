@@ -40,7 +40,7 @@ class Course:
     outputs: Mapping[str, object]
 
     @classmethod
-    def of(cls, trace: Sequence[Step], mask: Mask, quirks: Mapping[str, Quirk]) -> "Course":
+    def of(cls, trace: Sequence[Step], mask: Mask, quirks: Mapping[str, Quirk]) -> Course:
         answered = [(step, step.answer) for step in trace if step.answer and step.exchange.request.route]
         plays = Counter(answer.position for _, answer in answered)
         in_order = sorted(plays, key=lambda position: (position[0] or 0, position[1] or 0))

@@ -44,7 +44,7 @@ class Bug:
     line: int = 0
 
     @classmethod
-    def of(cls, plan: Plan, wrong: Wrong, command: str, known: bool) -> "Bug":
+    def of(cls, plan: Plan, wrong: Wrong, command: str, known: bool) -> Bug:
         faults_first = sorted(plan, key=lambda use: not use.is_fault)
         return cls(
             wrong.title,
@@ -94,7 +94,7 @@ class FuzzResult:
     """An untouched run no longer passes."""
     out_of_time: bool = False
 
-    def add(self, other: "FuzzResult") -> None:
+    def add(self, other: FuzzResult) -> None:
         """What another process, or a later visit, has found in the same test."""
         self.examples += other.examples
         self.runs += other.runs

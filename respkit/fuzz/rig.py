@@ -3,10 +3,9 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from copy import replace
+from dataclasses import dataclass, field
 from typing import Protocol
-
-from msgspec import structs
 
 from respkit.fuzz.altered_source import Changes, Served, WithQuirks
 from respkit.fuzz.course import Course, tool_call
@@ -37,7 +36,7 @@ _NO_SETTINGS = ("input", *TRANSPORT_FIELDS)
 class Executor(Protocol):
     """Runs a test, or a program, once."""
 
-    def execute(self, rig: "Rig") -> Trial: ...
+    def execute(self, rig: Rig) -> Trial: ...
 
 
 @dataclass(frozen=True)
@@ -68,14 +67,14 @@ class Rig:
         def with_quirks(source: Source) -> WithQuirks:
             return WithQuirks(source, self.course, self.changes, settings.mask, self._note)
 
-        return structs.replace(
+        return replace(
             settings, record="none", update=False, delivery="events", wrap_source=with_quirks, stalls=self.waits
         )
 
     @contextmanager
     def in_process(self) -> Iterator[None]:
-        tracing = self.escapes.tracing() if self.escapes else nullcontext()
-        with self.waits.timers.tracking(), self._sleeps.allowed(), tracing:
+        escapes = self.escapes.watching() if self.escapes else nullcontext()
+        with self.waits.timers.tracking(), self._sleeps.allowed(), escapes:
             yield
 
     @property
@@ -90,8 +89,6 @@ class Rig:
         retried_in = self.codebase.deepest_shared(self._met_fault, stack)
         self._met_fault = stack if served.fault else []
         self._sent.append(_Sent(served, sent_from, retried_in, built_by_test))
-        if self.escapes:
-            self.escapes.follow(stack)
         self._sleeps.note_answer(stack, is_fault=bool(served.fault), is_pending=served.is_pending)
         if served.altered and not served.untouched:
             self.waits.note(Wait("kept polling a response that had ended", frames=sent_from[-1:]))

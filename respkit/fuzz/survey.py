@@ -70,7 +70,7 @@ class Survey:
     always: frozenset[str] = frozenset()
     """The quirks under which its own assertions are what is tested."""
 
-    def as_a_whole(self) -> "Survey":
+    def as_a_whole(self) -> Survey:
         """One that only a test with just the same code can stand for."""
         reaches, wholes = {}, set()
         for number, reach in self.reaches.items():
@@ -78,7 +78,7 @@ class Survey:
             reaches[number] = Reach(reach.kind, dict.fromkeys(Part, frozenset({whole})))
         return replace(self, reaches=reaches, for_combining=frozenset(wholes))
 
-    def with_switches(self, names: Container[str]) -> "Survey":
+    def with_switches(self, names: Container[str]) -> Survey:
         """One in which each quirk is to meet these switches."""
         switches = [name + word for name, word in self.switches if name in names]
         reaches = {}

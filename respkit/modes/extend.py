@@ -1,9 +1,7 @@
 """Recording only what is new: a request that is just as it was recorded gets its old answer."""
 
 import sys
-from dataclasses import replace
-
-from msgspec import structs
+from copy import replace
 
 from respkit.approval.saving import Saved
 from respkit.cassette import Cassette
@@ -85,4 +83,4 @@ def _as_if_live(step: Step, may_race: bool) -> Step:
     raced = may_race or step.exchange.concurrency is not None
     exchange = replace(step.exchange, concurrency=None)
     under_way = step.sent_at, sys.maxsize if raced else step.sent_at
-    return structs.replace(step, exchange=exchange, under_way=under_way)
+    return replace(step, exchange=exchange, under_way=under_way)

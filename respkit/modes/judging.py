@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-
-from msgspec import structs
+from copy import replace
+from dataclasses import dataclass
 
 from respkit.approval import saving
 from respkit.approval.comparing import Comparison, Mismatch, is_as_recorded, miscounted
@@ -122,7 +121,7 @@ class Judge:
                 index = next((i for i in indexes if exchanges[i].response == each.exchange.response), None)
             if index is not None and not each.exchange.teardown:
                 played.add(index)
-                inherited.append(structs.replace(each, exchange=exchanges[index].answering(request), index=index))
+                inherited.append(replace(each, exchange=exchanges[index].answering(request), index=index))
         return sorted(inherited, key=lambda each: each.index or 0)
 
     def _word(self, mismatch: Mismatch, sent: list[Sent], unplayed: list[int], repeated: list[int]) -> Difference:

@@ -1,8 +1,6 @@
 """Writes what an adopted test was played as a cassette and a snapshot of our own."""
 
-from dataclasses import replace
-
-from msgspec import structs
+from copy import replace
 
 from respkit.approval.saving import Saved
 from respkit.cassette import Cassette, files
@@ -31,7 +29,7 @@ def migrate(run: Adopted) -> Saved:
 
 def _replayed(run: Adopted, cassette: Cassette) -> Replay | None:
     """None unless each request finds the answer that its old recorder gave it."""
-    replay = Replay(run.files, structs.replace(run.settings, update=True), cassette)
+    replay = Replay(run.files, replace(run.settings, update=True), cassette)
     for index, step in enumerate(run.session.trace):
         if step.exchange.teardown:
             replay.session.begin_teardown()

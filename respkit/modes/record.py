@@ -2,9 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import replace
-
-from msgspec import structs
+from copy import replace
 
 from respkit.approval import saving
 from respkit.approval.order import as_recorded
@@ -88,7 +86,7 @@ class Record(Mode):
         if scrubber.replaced:
             places = dict.fromkeys(secret.where for secret in scrubber.replaced)
             notes.append(f"scrubbed from the recording: {'; '.join(places)}")
-        return structs.replace(saved, notes=tuple(notes))
+        return replace(saved, notes=tuple(notes))
 
     def _scrubbed(self, steps: list[Step], scrubber: Scrubber) -> Cassette:
         return Cassette(
@@ -103,7 +101,7 @@ class Record(Mode):
             # The app may only have had the answer cached, so the cassette stays.
             saved = replace(self._judge, recorded=self._old or self.recorded).approve()
             note = "it sent nothing. That is now approved, and its old cassette is kept"
-            return structs.replace(saved, notes=(note,))
+            return replace(saved, notes=(note,))
         if self.files.own_snapshot and (self.settings.update or not self._judge.has_snapshot):
             return self._judge.approve()
         return Saved()

@@ -1,4 +1,7 @@
-"""The pytest plugin. This module is loaded in every run, so it imports the rest only when a test needs it."""
+"""The pytest plugin. This module is loaded in every run, so it imports the rest only when a test needs it.
+
+Those imports cannot be `lazy` ones: pytest reads each name of a plugin, which would load them.
+"""
 
 import os
 from collections.abc import Generator, Iterator
@@ -36,7 +39,7 @@ def pytest_configure(config: pytest.Config) -> None:
         _start(config)
 
 
-def _start(config: pytest.Config) -> "Summary":
+def _start(config: pytest.Config) -> Summary:
     from respkit.plugin.summary import Summary
 
     if not config.pluginmanager.has_plugin("respkit-summary"):
@@ -83,7 +86,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     return result
 
 
-def _start_fuzzing(config: pytest.Config, runner: "Runner") -> None:
+def _start_fuzzing(config: pytest.Config, runner: Runner) -> None:
     from respkit.plugin.fuzzing import Fuzzer, read_options
 
     # Only now, since any conftest.py may add quirks. In an xdist worker, each test says it instead.
@@ -95,7 +98,7 @@ def _start_fuzzing(config: pytest.Config, runner: "Runner") -> None:
     config.pluginmanager.register(Fuzzer(config, runner), "respkit-fuzzer")
 
 
-def _current_mode(config: pytest.Config) -> "Mode":
+def _current_mode(config: pytest.Config) -> Mode:
     runner = cast("Runner | None", config.pluginmanager.get_plugin("respkit-runner"))
     if runner is None or runner.opener.current is None:
         raise AttributeError("respkit_session works within a test that has the respkit marker.")
@@ -104,7 +107,7 @@ def _current_mode(config: pytest.Config) -> "Mode":
 
 # Hypothesis objects to a fixture that is made for each test.
 @pytest.fixture(scope="session")
-def respkit_session(pytestconfig: pytest.Config) -> "SessionView":
+def respkit_session(pytestconfig: pytest.Config) -> SessionView:
     """The running test's traffic: `requests`, `turns`, `findings`, `quirks` and `script`."""
     from respkit.modes import SessionView
 

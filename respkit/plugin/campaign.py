@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from typing import TypeVar
 
 import msgspec
 
@@ -25,8 +24,6 @@ from respkit.quirks.plan import Use
 _WORTH_HELPING = 6
 _DIED = "respkit: the process died while it was fuzzing this test."
 
-Piece = TypeVar("Piece")
-
 
 @dataclass
 class Findings:
@@ -40,7 +37,7 @@ class Findings:
     problem: str = ""
     """The test is to fail with this."""
 
-    def add(self, other: "Findings") -> None:
+    def add(self, other: Findings) -> None:
         self.fuzz.add(other.fuzz)
         self.fuzz.skipped = self.fuzz.skipped or other.fuzz.skipped
         self.results |= other.results
@@ -129,7 +126,7 @@ class Campaign:
         tasks = {test: combining_tasks(uses, self.options) for test, uses in sound.items()}
         self._share(0, tasks, combine, lambda task: task.draws or 1)
 
-    def _share(
+    def _share[Piece](
         self,
         round_number: int,
         work: Mapping[str, Sequence[Piece]],

@@ -7,8 +7,6 @@ from typing import Any
 import pytest
 from _pytest import runner
 
-from respkit.portable import BaseExceptionGroup
-
 
 def collect_again(module: pytest.Module) -> pytest.CollectReport:
     return runner.pytest_make_collect_report(module)

@@ -39,7 +39,7 @@ class Marks(Struct, frozen=True):
     cassette: str | None = None
 
     @classmethod
-    def of(cls, item: pytest.Item) -> "Marks":
+    def of(cls, item: pytest.Item) -> Marks:
         values = dict(_project_marks(item.config))
         for marker in reversed(list(item.iter_markers("respkit"))):
             for name, value in (dict(zip(["cassette"], marker.args, strict=False)) | dict(marker.kwargs)).items():

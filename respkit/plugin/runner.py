@@ -21,7 +21,7 @@ from respkit.plugin.marks import is_generated
 from respkit.plugin.opening import Opener
 from respkit.plugin.options import base_url
 from respkit.plugin.summary import Summary
-from respkit.portable import add_note, relative_path
+from respkit.portable import relative_path
 from respkit.protocol.models import KEY_VARIABLE
 from respkit.report import Adoption, TestResult
 from respkit.report.conversations import conversation_of
@@ -103,7 +103,7 @@ class Runner:
             with each_example(item, mode, self.opener, attempt.result) if generated else nullcontext():
                 with attempt.purpose.during("call"):
                     result = yield
-        except (KeyboardInterrupt, pytest.exit.Exception):
+        except KeyboardInterrupt, pytest.exit.Exception:
             raise
         except BaseException as raised:
             error = raised
@@ -239,7 +239,7 @@ def _judge(mode: Mode, error: BaseException | None, generated: bool) -> None:
         mode.verify(whole=False)
     elif error is not None:
         for note in mode.explain(error):
-            add_note(error, note)
+            error.add_note(note)
 
 
 def _why_not_live(config: pytest.Config) -> str | None:

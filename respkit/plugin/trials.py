@@ -3,10 +3,10 @@
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from copy import replace
 from dataclasses import dataclass
 
 import pytest
-from msgspec.structs import replace
 
 from respkit.fuzz.results import FuzzResult
 from respkit.fuzz.rig import Rig
@@ -19,7 +19,6 @@ from respkit.modes import Mode, Settings
 from respkit.plugin import internals
 from respkit.plugin.attempt import Attempt, Purpose
 from respkit.plugin.runner import Runner
-from respkit.portable import add_note
 from respkit.report import terminal
 
 
@@ -88,7 +87,7 @@ class Case(UnderPlan):
             return None
         if error is None:
             return self._finding
-        add_note(error, self._finding)
+        error.add_note(self._finding)
         return error
 
 
@@ -143,7 +142,7 @@ class TestExecutor:
     def execute(self, rig: Rig) -> Trial:
         purpose = UnderPlan(rig, self.watchdog)
         attempt = self.attempt(purpose)
-        escaped = rig.escapes.finish() if rig.escapes else None
+        escaped = rig.escapes.latest() if rig.escapes else None
         if attempt.mode is None:
             return Trial(outcome=Outcome(Ending.raised, f"its set-up failed: {attempt.error!r}"))
         outcome = classify(attempt.error, rig.codebase)

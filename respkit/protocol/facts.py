@@ -20,7 +20,7 @@ class Value(Struct, forbid_unknown_fields=True):
     not_empty: bool = False
     max_length: int | None = None
     pattern: str = ""
-    each: "Value | None" = None
+    each: Value | None = None
     """The entries of an array, or the values of an object whose keys are free."""
     shape: str = ""
     kinds: dict[str, str] = {}

@@ -116,7 +116,7 @@ class Parser:
             data = block[skip:]
             try:
                 piece = _decode_piece(data)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 return None
             text, piece.delta = piece.delta, ""
             if not text or piece != place or block[:skip] != head or 10 in data:

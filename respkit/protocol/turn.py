@@ -1,6 +1,6 @@
 """What one response comes to."""
 
-from enum import Enum
+from enum import StrEnum
 from functools import partial
 from typing import Any
 
@@ -12,14 +12,11 @@ from respkit.protocol.values import Json, as_dict, as_str, dicts, try_loads
 PARTIAL = "__partial_json"
 
 
-class StopReason(str, Enum):
+class StopReason(StrEnum):
     stop = "stop"
     tool_use = "tool_use"
     length = "length"
     refusal = "refusal"
-
-    def __str__(self) -> str:
-        return self.value
 
 
 class Usage(Struct, frozen=True):
@@ -36,7 +33,7 @@ class Usage(Struct, frozen=True):
         return self.input + self.cache_read + self.cache_write
 
     @classmethod
-    def from_wire(cls, usage: Any) -> "Usage":
+    def from_wire(cls, usage: Any) -> Usage:
         count = partial(_count, usage)
         read = count("input_tokens_details", "cached_tokens")
         write = count("input_tokens_details", "cache_write_tokens")
@@ -69,7 +66,7 @@ class ToolUsage(Struct, frozen=True):
     image_output: int = 0
 
     @classmethod
-    def from_response(cls, response: Json) -> "ToolUsage | None":
+    def from_response(cls, response: Json) -> ToolUsage | None:
         usage = response.get("tool_usage")
         if not isinstance(usage, dict):
             return None
@@ -89,7 +86,7 @@ class ToolTier(Struct, frozen=True):
     container_gigabytes: int = 1
 
     @classmethod
-    def from_response(cls, response: Json) -> "ToolTier":
+    def from_response(cls, response: Json) -> ToolTier:
         has_preview, gigabytes = False, 1
         for tool in dicts(response.get("tools")):
             has_preview |= as_str(tool.get("type")).startswith("web_search_preview")

@@ -4,12 +4,11 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from difflib import get_close_matches
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO
 
 import msgspec
 
 Json = dict[str, Any]
-T = TypeVar("T")
 
 MAX_DEPTH = 200
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
@@ -61,7 +60,7 @@ def try_loads(data: bytes | str) -> Any:
     try:
         lax = json.loads(data, parse_constant=lambda _: None)
         return loads(json.dumps(lax, ensure_ascii=False).encode(errors="replace"))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 
@@ -73,7 +72,7 @@ def is_json(data: bytes) -> bool:
     return True
 
 
-def clone(value: T) -> T:
+def clone[T](value: T) -> T:
     copied: T = _decode(dumps(value))
     return copied
 

@@ -27,7 +27,7 @@ class Use(NamedTuple):
     def __str__(self) -> str:
         return f"{self.number}:{self.label}"
 
-    def clashes_with(self, other: "Use") -> bool:
+    def clashes_with(self, other: Use) -> bool:
         """A response has at most one fault, so that it has one verdict."""
         if self.number != other.number:
             return False

@@ -61,7 +61,7 @@ class Unused:
     suspects: frozenset[str] = frozenset()
     """No test used them in this run, but one may elsewhere."""
 
-    def __and__(self, other: "Unused") -> "Unused":
+    def __and__(self, other: Unused) -> Unused:
         return Unused(self.gone & other.gone, self.suspects & other.suspects)
 
 

@@ -14,7 +14,7 @@ _MONTHS = "January February March April May June July August September October N
 
 def dates_today() -> tuple[datetime.date, datetime.date]:
     """Here and in UTC, by the clock that the app sees, which a test may have frozen."""
-    return datetime.datetime.now().date(), datetime.datetime.now(datetime.timezone.utc).date()
+    return datetime.datetime.now().date(), datetime.datetime.now(datetime.UTC).date()
 
 
 def today() -> set[Day]:

@@ -31,7 +31,7 @@ class Hunk:
         """Each starts with `-`, `+` or, for the path, a space. `shown` is a path that need not be repeated."""
         removed, added = self.removed, self.added
         if len(removed) == len(added):
-            pairs = list(map(_changed_words, removed, added))
+            pairs = list(map(_changed_words, removed, added, strict=True))
             removed, added = tuple(old for old, _ in pairs), tuple(new for _, new in pairs)
         lines = [f"  {line}" for line in self.path[shared_length(shown, self.path) :]]
         return [printable(line) for line in (*lines, *(f"- {x}" for x in removed), *(f"+ {x}" for x in added))]
@@ -94,7 +94,7 @@ def _split(block: str) -> list[str]:
 
 def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
     """The length of the common prefix."""
-    return sum(takewhile(bool, map(eq, one, other)))
+    return sum(takewhile(bool, map(eq, one, other, strict=False)))
 
 
 def _edits(old: Sequence[str], new: Sequence[str]) -> list[_Edit]:

@@ -28,7 +28,7 @@ class Mask:
         except re.error as error:
             raise ValueError(f"Cannot hide {error.pattern!r}: {error}.") from None
 
-    def on_days(self, today: Iterable[Day]) -> "Mask":
+    def on_days(self, today: Iterable[Day]) -> Mask:
         """One to which each of these dates is `today`."""
         mask = copy(self)
         mask._days = frozenset(today)

@@ -15,7 +15,7 @@ class Snapshot:
     text: str
 
     @classmethod
-    def read(cls, path: Path) -> "Snapshot":
+    def read(cls, path: Path) -> Snapshot:
         data = files.read_bytes(path)
         if b"<<<<<<<" in data:
             files.refuse_conflict(path, data)
@@ -37,7 +37,7 @@ class Snapshot:
         return int(found[1]) if found else 0
 
     @property
-    def before_teardown(self) -> "Snapshot":
+    def before_teardown(self) -> Snapshot:
         return Snapshot(self.text.partition(f"\n{TEARDOWN}\n")[0])
 
     def agrees_with(self, text: str) -> bool:
@@ -45,7 +45,7 @@ class Snapshot:
         if self.version > 1 or text == self.text:
             return text == self.text
         ours, theirs = self.text.split("\n"), text.split("\n")
-        return len(ours) == len(theirs) and all(map(_same_but_for_marks, ours, theirs))
+        return len(ours) == len(theirs) and all(map(_same_but_for_marks, ours, theirs, strict=True))
 
 
 def _same_but_for_marks(one: str, other: str) -> bool:

@@ -47,7 +47,7 @@ class Scrubber:
         self._clean: dict[str, str] = {}
 
     @classmethod
-    def of_environment(cls) -> "Scrubber":
+    def of_environment(cls) -> Scrubber:
         """One that knows the secrets in the environment's variables."""
         scrubber = cls()
         scrubber.learn(evidence.in_environment())

@@ -1,6 +1,7 @@
 """A token budget that all the processes of one run share, through a file of one line a call."""
 
 import re
+from copy import replace
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,7 +36,7 @@ class Budget:
             usage = Usage(len(exchange.request.body) // 4, len(msgspec.json.encode(turn.items)) // 4)
         model = turn.model or str(exchange.request.fields.get("model", ""))
         hosted = [_priced_fields(item) for item in turn.items if kind_of(item) not in TEXT_ITEMS]
-        call = msgspec.structs.replace(turn, items=hosted, usage=usage, model=model, error_message=None, sightings=[])
+        call = replace(turn, items=hosted, usage=usage, model=model, error_message=None, sightings=[])
         with self.path.open("ab", buffering=0) as file:
             file.write(msgspec.json.encode(call) + b"\n")
 

@@ -24,7 +24,7 @@ class Comparable:
         self.request, self._mask, self._history = request, mask, history
         self._on_days: dict[frozenset[Day], Comparable] = {}
 
-    def on_days(self, days: frozenset[Day]) -> "Comparable":
+    def on_days(self, days: frozenset[Day]) -> Comparable:
         if days not in self._on_days:
             # Most requests have no date, and are spared the copy.
             has_date = any(day[:4].encode() in self.request.body or day[:4] in self.request.url for day in days)
@@ -41,7 +41,7 @@ class Comparable:
         headers = {name: request.headers[name] for name in JUDGED_HEADERS if name in request.headers}
         return [*map(self._mask.apply, (request.parts.path, request.query, headers)), self.body, request.on_socket]
 
-    def is_same_as(self, recorded: "Comparable") -> bool:
+    def is_same_as(self, recorded: Comparable) -> bool:
         if _is_identical(self.request, recorded.request) or same(self.whole, recorded.whole):
             return True
         may_fit = recorded._has_marks and len(self._items) == len(recorded._items)
@@ -79,11 +79,11 @@ class Comparable:
     def features(self) -> frozenset[object]:
         return frozenset(_features([self.whole, self._inherited], ""))
 
-    def likeness(self, recorded: "Comparable") -> int:
+    def likeness(self, recorded: Comparable) -> int:
         shared = len(self.features & recorded.features)
         return shared - (len(recorded.features) - shared)
 
-    def prefers(self, one: "Comparable", other: "Comparable") -> bool:
+    def prefers(self, one: Comparable, other: Comparable) -> bool:
         """Whether it has more of what sets `one` apart than of what sets `other` apart."""
         return self._share_of(one.features - other.features) > self._share_of(other.features - one.features)
 

@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from copy import replace
 from functools import cached_property
-
-from msgspec.structs import replace
 
 from respkit.cassette import Cassette
 from respkit.checks.rulebook import Precedent

@@ -30,7 +30,7 @@ def decompress(body: bytes, encoding: str, limit: int = MAX_BYTES) -> bytes:
             body = _unzstd(body, enough)
         else:
             body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, enough)
-    except (brotli.error, zlib.error):
+    except brotli.error, zlib.error:
         raise ValueError(f"a {encoding} body is damaged") from None
     if len(body) > limit:
         raise ValueError(f"its decompressed content {TOO_LARGE}")
@@ -38,11 +38,12 @@ def decompress(body: bytes, encoding: str, limit: int = MAX_BYTES) -> bytes:
 
 
 def _unzstd(body: bytes, most: int) -> bytes:
-    import zstandard
+    # Python can be built without it.
+    from compression import zstd
 
     try:
-        return zstandard.ZstdDecompressor().stream_reader(body).read(most)
-    except zstandard.ZstdError:
+        return zstd.ZstdDecompressor().decompress(body, most)
+    except zstd.ZstdError:
         raise ValueError("a zstd body is damaged") from None
 
 

@@ -32,7 +32,7 @@ class Exchange:
     source: str = ""
     """The URL that gave the response, if it is replayed to a request for another."""
     concurrency: Concurrency | None = None
-    _parsed_by: "Exchange | None" = field(default=None, init=False, repr=False, compare=False)
+    _parsed_by: Exchange | None = field(default=None, init=False, repr=False, compare=False)
     """One with the same response, so that it is parsed once however often it is played."""
     _parsed: tuple[Turn, Json, ProviderError | None] | None = field(default=None, init=False, repr=False, compare=False)
 
@@ -75,7 +75,7 @@ class Exchange:
         """Whether the answer is a response that is no longer queued or in progress."""
         return self.has_turn and self.turn.status not in UNFINISHED
 
-    def answering(self, request: Request, *, teardown: bool | None = None) -> "Exchange":
+    def answering(self, request: Request, *, teardown: bool | None = None) -> Exchange:
         """This answer to another request, streamed or not as that one asks."""
         response = self.response
         if request.creates and request.streams != self.request.streams and self.finished:

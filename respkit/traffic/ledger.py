@@ -16,7 +16,7 @@ class Issued(Struct, eq=False):
     item: Json
     turn: Turn
     request: Json
-    reasoning: "Issued | None"
+    reasoning: Issued | None
     """The last reasoning item before it in its response."""
 
     def sightings(self) -> list[tuple[str, str, str]]:

@@ -58,7 +58,7 @@ class Request:
             self.route = ""
 
     @classmethod
-    def from_wire(cls, method: str, url: str, headers: dict[str, str], body: bytes) -> "Request":
+    def from_wire(cls, method: str, url: str, headers: dict[str, str], body: bytes) -> Request:
         """Raises ValueError for a compressed body that cannot be read, and so could not be scrubbed."""
         body = bodies.decompress(body, headers.get("content-encoding", ""))
         value = try_loads(body)

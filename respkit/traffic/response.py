@@ -47,11 +47,11 @@ class Response:
     """The server closed the WebSocket after this answer."""
 
     @classmethod
-    def from_body(cls, status: int, headers: dict[str, str], body: bytes, ending: Ending = "closed") -> "Response":
+    def from_body(cls, status: int, headers: dict[str, str], body: bytes, ending: Ending = "closed") -> Response:
         return cls(status, headers, sse.frames(body) if sse.is_stream(body) else [body] if body else [], ending)
 
     @classmethod
-    def of(cls, body: Json, status: int = 200, *, stream: bool = False) -> "Response":
+    def of(cls, body: Json, status: int = 200, *, stream: bool = False) -> Response:
         if stream:
             return cls(status, dict(SSE_TYPE), [sse.frame(event) for event in emit(body)])
         return cls(status, dict(JSON_TYPE), [dumps(body)])

@@ -22,7 +22,7 @@ def _same_in_detail(one: Any, other: Any) -> bool:
             return False
         return all(_same_in_detail(value, other[key]) for key, value in one.items())
     if isinstance(one, list):
-        return all(map(_same_in_detail, one, other))
+        return all(map(_same_in_detail, one, other, strict=True))
     return isinstance(one, bool) == isinstance(other, bool)
 
 

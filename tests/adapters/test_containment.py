@@ -91,6 +91,30 @@ def test_a_child_process_gets_no_real_key(path, monkeypatch, capfd):
     assert KEY in capfd.readouterr().out
 
 
+WORKERS = """
+import os, sys
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from respkit import use_cassette
+
+if __name__ == "__main__":
+    for step in sys.argv[1:]:
+        with use_cassette("none.json") if step == "inside" else nullcontext(), ProcessPoolExecutor(1) as pool:
+            print(step, pool.submit(os.getenv, "OPENAI_API_KEY").result())
+"""
+
+
+@pytest.mark.parametrize("key", [KEY, None])
+@pytest.mark.parametrize("steps", [("outside", "inside"), ("inside", "outside")])
+def test_a_worker_gets_the_key_of_its_own_time_and_not_of_its_fork_servers(tmp_path, monkeypatch, steps, key):
+    if key:
+        monkeypatch.setenv("OPENAI_API_KEY", key)
+    (tmp_path / "workers.py").write_text(WORKERS)
+    printed = subprocess.check_output([sys.executable, "workers.py", *steps], cwd=tmp_path, text=True)
+    seen = dict(line.split() for line in printed.splitlines())
+    assert (seen["outside"], "dummy" in seen["inside"]) == (str(key), True)
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_fork_that_calls_the_api_fails_the_recording(path, upstream):

@@ -1,10 +1,9 @@
 """What was sent against a snapshot or a recording, and a good recording against an outage."""
 
-from dataclasses import replace
+from copy import replace
 
 import pytest
 from helpers import URL, exchange
-from msgspec import structs
 
 from respkit import Cassette
 from respkit.approval.comparing import Comparison, is_as_recorded, miscounted
@@ -87,9 +86,9 @@ def test_counting():
     recorded = Cassette([ask(), ask()])
     assert is_as_recorded([first, second], [0, 1], recorded)
     elsewhere = second.exchange.answering(replace(second.exchange.request, connection=7))
-    assert not is_as_recorded([first, structs.replace(second, exchange=elsewhere)], [0, 1], recorded)
+    assert not is_as_recorded([first, replace(second, exchange=elsewhere)], [0, 1], recorded)
     assert not is_as_recorded([second, first], [0, 1], recorded)
-    assert not is_as_recorded([first, structs.replace(second, exact=False)], [0, 1], recorded)
+    assert not is_as_recorded([first, replace(second, exact=False)], [0, 1], recorded)
     assert miscounted([first, first, second], [0, 1, 2]) == ([2], [0])
 
 

@@ -6,7 +6,9 @@ import subprocess
 import sys
 import time
 import zlib
+from compression import zstd
 
+import brotli
 import httpx
 import pytest
 import vcr
@@ -268,6 +270,16 @@ def test_cassetters_yaml_is_read(tmp_path, upstream):
     first, second, third = Cassette.load(tmp_path / "c.yaml").exchanges
     assert (first.turn.text, first.request.json, second.turn.text) == ("Hi", {"stream": True}, "Hi")
     assert third.response.body == b"\xff\x00"
+
+
+@pytest.mark.parametrize(("encoding", "library"), [("gzip", gzip), ("deflate", zlib), ("br", brotli), ("zstd", zstd)])
+def test_a_compressed_body_is_read_and_a_damaged_one_is_named(tmp_path, encoding, library):
+    source = tmp_path / "a.yaml"
+    source.write_bytes(vcr_file(library.compress(b'{"output":[]}'), encoding))
+    assert Cassette.load(source).exchanges[0].response.body == b'{"output":[]}'
+    source.write_bytes(vcr_file(b"\xff" * 20, encoding))
+    with pytest.raises(CassetteError, match=f"a {encoding} body is damaged"):
+        Cassette.load(source)
 
 
 def test_convert_leaves_sources_and_existing_files_alone(tmp_path, cli):

@@ -66,12 +66,12 @@ class Agent:
             chain = {"input": new, "previous_response_id": self.parent} if self.parent else {"input": history}
             try:
                 return self.over_socket(body | chain)
-            except (InvalidHandshake, TooBig):
+            except InvalidHandshake, TooBig:
                 break
             except TimeoutError:
                 if self.bug != "reuses_after_timeout":
                     self.forget()
-            except (NoAnswer, ConnectionClosed, EOFError):
+            except NoAnswer, ConnectionClosed, EOFError:
                 self.forget()
         self.forget()
         extra = {"generate": True} if self.bug == "warms_up_over_http" else {}

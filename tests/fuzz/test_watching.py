@@ -1,17 +1,13 @@
 """The evidence that is not on the wire, on small apps of several styles."""
 
-import asyncio
-import inspect
 import re
 from pathlib import Path
 
 import pytest
 
 from respkit.fuzz.trial import Ending
-from respkit.fuzz.watching import tripwire
 from respkit.fuzz.watching.codebase import Codebase
 from respkit.fuzz.watching.outcome import classify
-from respkit.portable import BaseExceptionGroup
 
 SCRIPT = """
     import asyncio, logging, queue, sys, threading, time
@@ -90,6 +86,13 @@ def test_the_caller_has_to_be_told(project):
     async def test_yields():
         assert [piece async for piece in pieces(id)] == [STORY]
 
+    def frozen():
+        response = create()
+        return frozendict(text=response.output_text, is_whole=response.status == "completed")
+
+    def test_marks_a_frozen_result():
+        assert frozen()["text"] == STORY
+
     def test_gets_the_raw_response():
         assert create().output_text == STORY
 
@@ -157,7 +160,7 @@ def test_only_a_deadline_that_covers_the_read_counts(project):
 
 def test_each_example_has_a_deadline_and_back_off_takes_no_time(project):
     source = f"""{TELLS}
-    from time import sleep
+    lazy from time import sleep
 
     def wait_for_the_end(**limit):
         ended = threading.Event()
@@ -305,7 +308,7 @@ def test_a_value_that_is_hard_to_read_does_not_hide_a_bug(project):
         assert odd and text()
 
     def test_that_fails_when_observed():
-        assert "Observer" not in repr(sys.getprofile()) and text()
+        assert "_Tee" not in repr(sys.stdout) and text()
     """
     found, undecided = verdicts(project, source, "--respkit-quirks=response_failed")
     assert list(found) == ["with_a_task"]
@@ -320,33 +323,6 @@ def test_a_library_that_buffers_is_not_given_what_it_cannot_play(project):
     """)
     result = project.run("--respkit-fuzz", "--respkit-quirks=held_open,keepalive")
     assert (result.ret, "could not carry them: held_open" in result.text) == (0, True)
-
-
-def make_tools(offset=1):
-    def plain(a, /, b=2, *more, c, **rest):
-        """A docstring."""
-        return a + b + c + offset, more, rest
-
-    async def waits(a):
-        return a + offset
-
-    def yields(a):
-        yield a + offset
-
-    return plain, waits, yields, lambda a: a
-
-
-@pytest.mark.parametrize("made", ["before", "while watched"])
-def test_a_watched_function_looks_and_works_as_ever(made):
-    runs, originals = [], make_tools()
-    usual = [(f.__name__, f.__doc__, inspect.signature(f), inspect.iscoroutinefunction(f)) for f in originals]
-    with tripwire.installed({f.__code__: lambda given, caller: runs.append(given) for f in originals}):
-        plain, waits, yields, short = tools = originals if made == "before" else make_tools()
-        assert [(f.__name__, f.__doc__, inspect.signature(f), inspect.iscoroutinefunction(f)) for f in tools] == usual
-        assert plain(1, 2, 9, c=3, d=4) == (7, (9,), {"d": 4})
-        assert (asyncio.run(waits(1)), list(yields(a=2)), short(5)) == (2, [3], 5)
-    assert runs == [[1, 2, 9, 3, 4], [1], [2], [5]]
-    assert originals[3](6) == make_tools()[3](6) and len(runs) == 4
 
 
 def test_an_error_that_is_unwrapped_from_its_group_is_classified():

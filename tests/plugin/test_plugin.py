@@ -21,8 +21,7 @@ def recorded(project):
     project.write(WEATHER)
     result = project.record()
     result.assert_outcomes(passed=1)
-    price = "$0.0003" if sys.version_info >= (3, 11) else "unknown"
-    assert f"2 real calls, 60 tokens of a budget of 500,000, cost {price}" in result.text
+    assert "2 real calls, 60 tokens of a budget of 500,000, cost $0.0003" in result.text
     assert set(project.files()) == {CASSETTE, SNAPSHOT}
     return project
 

@@ -1,6 +1,6 @@
 import json
 import shutil
-from dataclasses import replace
+from copy import replace
 
 import pytest
 from helpers import tool_loop

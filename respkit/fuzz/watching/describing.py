@@ -3,9 +3,9 @@
 import enum
 import inspect
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from functools import lru_cache
-from types import CodeType, ModuleType
+from types import CodeType, MappingProxyType, ModuleType
 from typing import Any, cast
 
 from respkit.fuzz.fresh_ids import as_recorded
@@ -71,7 +71,7 @@ class Describer:
         if in_app_object and isinstance(parts.get("object"), str) and parts["object"] == "response":
             self.leaves[path] = RAW
             return
-        is_container = isinstance(value, dict | list | tuple | set | frozenset)
+        is_container = isinstance(value, dict | frozendict | list | tuple | set | frozenset)
         if not is_container:
             self.leaves[(*path, "type")] = type(value).__name__
             in_app_object = in_app_object or not type(value).__module__.startswith("openai.")
@@ -87,7 +87,7 @@ def _without_noise(text: str) -> str:
 
 def _parts(value: Any) -> Iterator[tuple[str | int, object]]:
     kind = type(value)
-    if issubclass(kind, dict) or (issubclass(kind, Mapping) and kind.__name__ == "mappingproxy"):
+    if issubclass(kind, dict | frozendict | MappingProxyType):
         yield from ((as_recorded(str(key)), each) for key, each in list(value.items()))
     elif issubclass(kind, list | tuple) or kind.__name__ == "deque":
         yield from enumerate(list(value))

@@ -11,7 +11,7 @@ from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, cast
 
 from respkit.fuzz.watching.codebase import Codebase, module_of, without_machinery
-from respkit.fuzz.watching.profiling import profiling_all_threads
+from respkit.fuzz.watching.profiling import profiling
 from respkit.fuzz.watching.reading import ITERATING, Read, caller_of_sdk, is_of_a_stream, is_sdk, watching_reads
 from respkit.sources import Answer, Position, Reply, Source
 from respkit.traffic import Request
@@ -45,7 +45,7 @@ class Passage:
     def shows_its_readers(self) -> bool:
         return bool(self.readers_of_whole) and not self.is_copied
 
-    def take_in(self, other: "Passage") -> None:
+    def take_in(self, other: Passage) -> None:
         self.afterwards |= other.afterwards
         self.lines |= other.lines
         self.readers |= other.readers
@@ -73,7 +73,7 @@ class Footprint:
     @contextmanager
     def taking(self) -> Iterator[None]:
         try:
-            with ExitStack() as self._patches, profiling_all_threads(self._profile):
+            with ExitStack() as self._patches, profiling(self._profile):
                 yield
         finally:
             self._patches = None

@@ -3,16 +3,17 @@
 import gc
 import inspect
 import sys
+import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from types import CodeType, FrameType, ModuleType
+from types import CodeType, FrameType, LazyImportType, ModuleType
 from typing import Any, TextIO
 
 from respkit.fuzz.trial import Observation
-from respkit.fuzz.watching.codebase import Codebase, instruction_at, module_of
+from respkit.fuzz.watching.codebase import Codebase, module_of
 from respkit.fuzz.watching.describing import Describer
-from respkit.fuzz.watching.profiling import profiling
+from respkit.fuzz.watching.profiling import monitoring
 
 _TOOLS = (
     "_pytest.assertion",
@@ -50,12 +51,19 @@ class Observer:
         self._returns: Counter[int] = Counter()
         self._test_frame: FrameType | None = None
         self._reads_traffic = False
+        self._thread = threading.get_ident()
 
     @contextmanager
     def observing(self) -> Iterator[None]:
         out: Any = _Tee(sys.stdout, self._printed)
         err: Any = _Tee(sys.stderr, self._printed)
-        with redirect_stdout(out), redirect_stderr(err), profiling(self._profile):
+        events = sys.monitoring.events
+        callbacks = {
+            events.PY_RETURN: self._listener(self._note_end),
+            events.PY_UNWIND: self._listener(lambda frame, error: self._note_end(frame, None)),
+            events.PY_YIELD: self._listener(self._note_yield),
+        }
+        with redirect_stdout(out), redirect_stderr(err), monitoring(callbacks):
             yield
 
     def observation(self, *, saw_the_requests: bool) -> Observation:
@@ -63,18 +71,30 @@ class Observer:
         is_partial = self._describer.is_partial or self._test_frame is None or not saw_the_requests
         return Observation(self._describer.leaves, max(self._returns, default=0), is_partial, self._reads_traffic)
 
-    def _profile(self, frame: FrameType, event: str, value: Any) -> None:
-        # This runs for each call in the process, so it first asks only whose file that is.
-        if event == "return":
-            file, caller = self._codebase.test_file, frame.f_back
-            if frame.f_code.co_filename == file or (caller and caller.f_code.co_filename == file):
-                self._note_end(frame, value)
+    def _listener(self, note: Callable[[FrameType, Any], None]) -> Callable[[CodeType, int, Any], None]:
+        file = self._codebase.test_file
+
+        def listen(code: CodeType, offset: int, value: Any) -> None:
+            # This runs for each call in the process, so it first asks only whose file that is.
+            frame = sys._getframe(1)
+            if code.co_filename == file or ((caller := frame.f_back) and caller.f_code.co_filename == file):
+                if threading.get_ident() == self._thread:
+                    note(frame, value)
+
+        return listen
+
+    def _note_yield(self, frame: FrameType, value: Any) -> None:
+        """An `await` that has to wait yields too, and that is no value of the client's."""
+        if not frame.f_code.co_flags & _AWAITS:
+            self._note_end(frame, value)
+        elif type(value).__name__ == "async_generator_wrapped_value":
+            self._note_end(frame, *gc.get_referents(value))
 
     def _note_end(self, frame: FrameType, value: Any) -> None:
         is_test = self._codebase.is_test
         caller = frame.f_back
         if is_test(frame.f_code):
-            if not _is_suspended(frame) and self._codebase.is_test_itself(frame.f_code):
+            if self._codebase.is_test_itself(frame.f_code):
                 self._note_variables(frame)
         elif caller is not None and is_test(caller.f_code):
             self._note_return(frame, caller.f_lineno, value)
@@ -83,15 +103,9 @@ class Observer:
         module = module_of(frame)
         if module.startswith(_TRAFFIC):
             self._reads_traffic = self._reads_traffic or frame.f_code.co_name not in ("script", "__enter__", "__exit__")
-            return
-        if module.startswith((*_TOOLS, "respkit.script")):
-            return
-        if _is_suspended(frame):
-            if type(value).__name__ != "async_generator_wrapped_value":
-                return
-            (value,) = gc.get_referents(value)
-        self._describer.add(("returned", line, self._returns[line]), value)
-        self._returns[line] += 1
+        elif not module.startswith((*_TOOLS, "respkit.script")):
+            self._describer.add(("returned", line, self._returns[line]), value)
+            self._returns[line] += 1
 
     def _note_variables(self, frame: FrameType) -> None:
         self._test_frame = frame
@@ -105,19 +119,14 @@ class Observer:
             self._describer.add(("global", name), value)
 
 
-def _is_suspended(frame: FrameType) -> bool:
-    code = frame.f_code
-    if not code.co_flags & _AWAITS:
-        return False
-    # Python 3.10 stops just before the instruction, and 3.13 just after it.
-    this, following = instruction_at(code, frame.f_lasti), instruction_at(code, frame.f_lasti + 2)
-    return "YIELD_FROM" in (this, following) or this in ("YIELD_VALUE", "RESUME")
-
-
 def _shared_state(code: CodeType, namespace: dict[str, Any]) -> Iterator[tuple[str, object]]:
     """What the test names in its own module, or in a module that it names, such as a store."""
     spaces = [namespace, *(vars(each) for name in code.co_names if isinstance(each := namespace.get(name), ModuleType))]
     for space in spaces:
         for name in code.co_names:
-            if name in space and not callable(space[name]) and not isinstance(space[name], str | ModuleType):
+            if (
+                name in space
+                and not callable(space[name])
+                and not isinstance(space[name], str | ModuleType | LazyImportType)
+            ):
                 yield name, space[name]

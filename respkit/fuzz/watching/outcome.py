@@ -16,7 +16,6 @@ from respkit.fuzz.watching.codebase import (
     module_of,
     without_machinery,
 )
-from respkit.portable import BaseExceptionGroup
 
 _ACCIDENTS = (TypeError, AttributeError, LookupError, NameError, ZeroDivisionError, StopIteration, UnicodeError)
 _STATUS = ("status_code", "_status_code", "status")

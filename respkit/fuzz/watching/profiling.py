@@ -1,37 +1,43 @@
-"""Sets a profile function for a while."""
+"""Listens to the interpreter for a while, in every thread."""
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from types import FrameType
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from types import CodeType, FrameType
 from typing import Any
-from unittest import mock
 
-Profile = Callable[[FrameType, str, Any], None]
+# The first two are reserved for no kind of tool. Debuggers and coverage have the lowest.
+_TOOL_IDS = (3, 4, 5, 2, 1, 0)
 
 
 @contextmanager
-def profiling(profile: Profile) -> Iterator[None]:
-    earlier = sys.getprofile()
-    sys.setprofile(profile)
+def monitoring(
+    callbacks: Mapping[int, Callable[..., None]], only: Collection[CodeType] | None = None
+) -> Iterator[None]:
+    """`callbacks` goes by the events of `sys.monitoring`. Each is called from the frame that its event is about."""
+    tool = next((each for each in _TOOL_IDS if sys.monitoring.get_tool(each) is None), None)
+    if tool is None:
+        raise RuntimeError("The fuzzer cannot watch the test, since other tools hold each id of `sys.monitoring`.")
+    sys.monitoring.use_tool_id(tool, "respkit")
+    try:
+        for event, callback in callbacks.items():
+            sys.monitoring.register_callback(tool, event, callback)
+        if only is None:
+            sys.monitoring.set_events(tool, sum(callbacks))
+        for code in only or ():
+            sys.monitoring.set_local_events(tool, code, sum(callbacks))
+        yield
+    finally:
+        sys.monitoring.free_tool_id(tool)
+
+
+@contextmanager
+def profiling(profile: Callable[[FrameType, str, Any], None]) -> Iterator[None]:
+    here, elsewhere = sys.getprofile(), threading.getprofile()
+    threading.setprofile_all_threads(profile)
     try:
         yield
     finally:
-        sys.setprofile(earlier)
-
-
-@contextmanager
-def profiling_all_threads(profile: Profile) -> Iterator[None]:
-    """This one, those that start, and a pool's while they work for us."""
-    submit = ThreadPoolExecutor.submit
-
-    def submit_profiled(pool: ThreadPoolExecutor, work: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return submit(pool, profiling(profile)(partial(work, *args, **kwargs)))
-
-    with profiling(profile), mock.patch.object(ThreadPoolExecutor, "submit", submit_profiled), ExitStack() as stack:
-        stack.callback(threading.setprofile, threading.getprofile())
-        threading.setprofile(profile)
-        yield
+        threading.setprofile_all_threads(elsewhere)
+        sys.setprofile(here)

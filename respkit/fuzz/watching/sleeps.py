@@ -11,7 +11,7 @@ from typing import Any
 
 import anyio
 
-from respkit.fuzz.watching.codebase import Codebase, Stack, stack_of, without_machinery
+from respkit.fuzz.watching.codebase import Codebase, Stack, resolved, stack_of, without_machinery
 from respkit.fuzz.watching.reading import is_sdk
 from respkit.session.trace import current_task
 
@@ -47,11 +47,13 @@ class Sleeps:
             self._failed.add((threading.get_ident(), current_task()))
         if self._undo or not self._is_open:
             return
-        shortened = {id(sleep): self._shortened(sleep) for sleep in (time.sleep, asyncio.sleep, anyio.sleep)}
         # A module may have imported `sleep` by name.
         namespaces = [*map(vars, (time, asyncio, anyio)), *(frame.f_globals for frame, _ in without_machinery(stack))]
-        for namespace in namespaces:
-            if id(sleep := namespace.get("sleep")) in shortened:
+        # A lazy import that loaded later would keep this trial's `sleep` for good.
+        found = [(namespace, resolved(namespace.get("sleep"))) for namespace in namespaces]
+        shortened = {id(sleep): self._shortened(sleep) for sleep in (time.sleep, asyncio.sleep, anyio.sleep)}
+        for namespace, sleep in found:
+            if id(sleep) in shortened:
                 self._undo.append((namespace, "sleep", sleep))
                 namespace["sleep"] = shortened[id(sleep)]
 

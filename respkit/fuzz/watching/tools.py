@@ -1,17 +1,17 @@
 """Finds the function behind each tool, and notes its runs."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import partial
 from types import CodeType, FrameType
 from typing import Any
 
 from respkit.fuzz.trial import ToolCall, ToolRun
-from respkit.fuzz.watching import heap, tripwire
+from respkit.fuzz.watching import heap
 from respkit.fuzz.watching.codebase import Codebase, is_machinery, module_of, stack_of
-from respkit.fuzz.watching.profiling import profiling_all_threads
+from respkit.fuzz.watching.profiling import monitoring
 from respkit.protocol.values import try_loads
 
 _DEPTH = 4
@@ -22,8 +22,8 @@ def values_in(value: Any, depth: int = _DEPTH) -> Iterator[str]:
     if isinstance(value, str | int | float):
         yield str(getattr(value, "value", value))
         return
-    if isinstance(value, dict):
-        parts = value
+    if isinstance(value, dict | frozendict):
+        parts: Mapping[Any, Any] = value
     elif isinstance(value, list | tuple | set):
         parts = dict(enumerate(value))
     else:
@@ -40,6 +40,21 @@ def code_of(tool: object) -> CodeType:
     if not isinstance(code, CodeType):
         raise ValueError(f"`watch` takes plain functions, not {tool!r}. Pass the function that the tool wraps.")
     return code
+
+
+def _nested(code: CodeType) -> list[CodeType]:
+    return [code, *[*_nested(inner) for inner in code.co_consts if isinstance(inner, CodeType)]]
+
+
+def _arguments(frame: FrameType) -> list[object]:
+    names, rest, keywords, values = inspect.getargvalues(frame)
+    given = [values[name] for name in names]
+    return [*given, *(values[rest] if rest else ()), *(values[keywords].values() if keywords else ())]
+
+
+def _on_each_run(functions: Collection[CodeType], note: Callable[[FrameType], None]) -> AbstractContextManager[None]:
+    """In any thread, and through any reference to the function."""
+    return monitoring({sys.monitoring.events.PY_START: lambda code, offset: note(sys._getframe(1))}, only=functions)
 
 
 @dataclass
@@ -64,20 +79,18 @@ class ToolWatch:
             found = self._confirmed([*found, *candidates], run_untouched, [*named, *candidates])
         return found
 
-    @contextmanager
-    def watching(self, functions: Mapping[CodeType, str]) -> Iterator[None]:
-        with tripwire.installed({code: partial(self._note_run, code, tool) for code, tool in functions.items()}):
-            yield
+    def watching(self, functions: Mapping[CodeType, str]) -> AbstractContextManager[None]:
+        return _on_each_run(functions, lambda frame: self._note_run(functions[frame.f_code], frame))
 
     def _is_test(self, caller: FrameType | None) -> bool:
         return caller is not None and self.codebase.is_test_itself(caller.f_code)
 
-    def _note_run(self, code: CodeType, tool: str, arguments: object, caller: FrameType | None) -> None:
-        if code in self._run_by_client and self._is_test(caller):
+    def _note_run(self, tool: str, frame: FrameType) -> None:
+        if frame.f_code in self._run_by_client and self._is_test(frame.f_back):
             return
         meant = {value for call in self.calls if call.tool == tool for value in call.values}
-        given = frozenset(meant.intersection(values_in(arguments)))
-        self.runs.append(ToolRun(tool, given, self.codebase.blamed_frames(stack_of(caller))[-1:]))
+        given = frozenset(meant.intersection(values_in(_arguments(frame))))
+        self.runs.append(ToolRun(tool, given, self.codebase.blamed_frames(stack_of(frame.f_back))[-1:]))
 
     def _with_names(self, tools: set[str]) -> Iterator[CodeType]:
         owns_file = self.codebase.owns_file
@@ -87,7 +100,7 @@ class ToolWatch:
             if code.co_name not in tools and not is_own:
                 continue
             # A tool that a test defines anew in each run is, between runs, only a constant of the test's.
-            for each in tripwire.nested(code) if is_own else (code,):
+            for each in _nested(code) if is_own else (code,):
                 if each.co_name in tools and not is_machinery(function.__module__ or "", each.co_filename):
                     yield each
 
@@ -100,10 +113,11 @@ class ToolWatch:
             return {}
         by_test: dict[CodeType, list[set[str]]] = {code: [] for code in candidates}
 
-        def note(code: CodeType, arguments: object, caller: FrameType | None) -> None:
-            (by_test if self._is_test(caller) else given)[code].append(set(values_in(arguments)))
+        def note(frame: FrameType) -> None:
+            runs = by_test if self._is_test(frame.f_back) else given
+            runs[frame.f_code].append(set(values_in(_arguments(frame))))
 
-        with tripwire.installed({code: partial(note, code) for code in given}):
+        with _on_each_run(candidates, note):
             if not run_untouched():
                 return {}
         self._run_by_client |= {code for code, runs in given.items() if runs}
@@ -121,26 +135,21 @@ class ToolWatch:
         wanted = [call for call in self.calls if call.tool in tools and call.values and call.call_id in self.outputs]
         found: dict[str, CodeType] = {}
 
-        def profile(frame: FrameType, event: str, result: object) -> None:
-            code = frame.f_code
-            if (
-                event != "return"
-                or result is None
-                or not self.codebase.is_own(code)
-                or self.codebase.is_test_itself(code)
-            ):
+        def note_return(code: CodeType, offset: int, result: object) -> None:
+            if result is None or not self.codebase.is_own(code) or self.codebase.is_test_itself(code):
                 return
+            frame = sys._getframe(1)
             if is_machinery(module_of(frame), code.co_filename):
                 return
-            given = set(values_in(inspect.getargvalues(frame).locals))
+            given = set(values_in(dict(frame.f_locals)))
             for call in wanted:
                 if call.values <= given and _is_output(result, self.outputs[call.call_id], call):
                     found.setdefault(call.tool, code)
 
         if wanted:
-            with profiling_all_threads(profile):
+            events = sys.monitoring.events
+            with monitoring({events.PY_RETURN: note_return, events.PY_YIELD: note_return}):
                 run_untouched()
-            wanted.clear()
         return list(found.values())
 
 
