@@ -30,8 +30,9 @@ def reasoning_without_follower(ctx: Context) -> Hits:
                 kept = following.has_id(follower.get("id")) or not issued.get("id")
             elif following and ctx.kinds[index + 1] != "reasoning" and following.reasoning is not source:
                 kept = False
-        # OpenAI is on record as accepting a bare call here when nothing is stored.
-        if not kept and (ctx.stored or not follower.get("call_id")):
+        # OpenAI is on record as accepting a call or an answer with no id here when nothing is stored.
+        is_the_models = follower.get("call_id") or follower.get("role") == "assistant"
+        if not kept and (ctx.stored or not is_the_models):
             message = f"Item '{item['id']}' of type 'reasoning' was provided without its required following item."
             # A request to compact has no `store`, so it does not say which case it is.
             yield Hit(f"input[{index}]", message, None if ctx.stored and not ctx.compacting else "warning")
@@ -140,7 +141,8 @@ def reasoning_from_other_api(ctx: Context) -> Hits:
     """A blob goes to another API than the one that issued it."""
     for index, _, source in ctx.blobs:
         origin = source.turn.origin
-        if origin != ctx.origin:
+        # OpenAI and the ChatGPT backend are on record as taking each other's.
+        if origin != ctx.origin and {origin, ctx.origin} != {"openai", CODEX}:
             # Any other host may be a gateway in front of this one.
             apart = all(any(name in each for name in _OWN_KEYS) for each in (origin, ctx.origin))
             message = f"The encrypted content could not be verified. It came from {origin}, not {ctx.origin}."

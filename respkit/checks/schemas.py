@@ -84,10 +84,12 @@ def strict_too_large(schema: _Schema) -> Hits:
 def schema_shape(schema: _Schema) -> Hits:
     """A schema's root is no plain object, or an array has no `items`. Certain only for strict schemas."""
     root = schema.root
+    # OpenAI is on record as taking a tuple in a schema that is not strict.
+    says_its_items = {"items"} if schema.strict else {"items", "prefixItems"}
     problems = [
         f"In context={node.place}, array schema missing items."
         for node in nodes(root)
-        if node.has_type("array") and "items" not in node.schema
+        if node.has_type("array") and says_its_items.isdisjoint(node.schema)
     ]
     if root.get("type", "object") != "object" or root.keys() & {"oneOf", "anyOf", "allOf", "enum", "not"}:
         problems += [

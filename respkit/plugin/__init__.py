@@ -3,6 +3,9 @@
 Those imports cannot be `lazy` ones: pytest reads each name of a plugin, which would load them.
 """
 
+# pytest 8 evaluates the annotations of a fixture.
+from __future__ import annotations
+
 import os
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any, cast

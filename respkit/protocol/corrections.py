@@ -118,6 +118,10 @@ CORRECTIONS: tuple[MayLack | Doubted | Field | Object | Behaviour, ...] = (
         "Codex sends a web search back without its id.",
         ("item.web_search_call:id",),
     ),
+    MayLack(
+        "Recorded: OpenAI accepted a double click without them.",
+        ("item.computer_call.action.double_click:keys", "item.computer_call.actions.double_click:keys"),
+    ),
     MayLack("The Agents SDK sends `call_id` in its place.", ("item.local_shell_call_output:id",)),
     Doubted(
         "One type describes these as issued and as sent, so `required` may only mean that they are always issued. "
@@ -141,6 +145,11 @@ CORRECTIONS: tuple[MayLack | Doubted | Field | Object | Behaviour, ...] = (
     # Fields that the types lack.
     Field("The Agents SDK sends it.", ("item.local_shell_call_output:call_id",), _TEXT),
     Field("Recorded: OpenAI accepted it.", ("item.custom_tool_call:status",), _TEXT),
+    Field(
+        "Recorded: OpenAI accepted it.",
+        ("tool.web_search.filters:blocked_domains",),
+        {"types": frozenset({"array", "null"}), "each": Value(frozenset({"string"}))},
+    ),
     Field("Codex sends it.", ("item.custom_tool_call_output:name",), _TEXT),
     Field("Public computer use clients send it.", ("part.computer_screenshot:detail",), _TEXT),
     Field("Codex sends it.", ("request:client_metadata",), _ANY),

@@ -6,7 +6,20 @@ from helpers import exchange, tool_loop
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from odd_values import anything, mutate
-from rule_examples import EXAMPLES, STREAM_EXAMPLES, loop
+from rule_examples import (
+    CALL,
+    EXAMPLES,
+    OBJECT,
+    SAID,
+    STREAM_EXAMPLES,
+    THOUGHT,
+    USER,
+    Example,
+    items,
+    loop,
+    tool,
+    without,
+)
 
 from respkit import Cassette, check_request
 from respkit.checks import REQUEST_RULES, STREAM_RULES
@@ -45,6 +58,40 @@ def test_each_stream_rule_has_a_failing_and_a_passing_example(name):
 def test_severity_depends_on_the_host(url, model, severity):
     findings = check_request(EXAMPLES["reasoning-without-follower"].bad | {"model": model}, url=url)
     assert [f.severity for f in findings if f.rule == "reasoning-without-follower"] == [severity]
+
+
+TUPLE = OBJECT | {"properties": {"a": {"type": "array", "prefixItems": [{"type": "integer"}]}}}
+DOUBLE_CLICK = {"type": "computer_call", "id": "cu_1", "call_id": "c", "status": "completed"}
+DOUBLE_CLICK |= {"pending_safety_checks": [], "actions": [{"type": "double_click", "x": 1, "y": 2}]}
+
+
+@pytest.mark.parametrize(
+    ("rule", "example"),
+    [
+        (
+            "reasoning-without-follower",
+            Example(items(THOUGHT, USER, store=False), items(THOUGHT, without(SAID, "id"), USER, store=False)),
+        ),
+        ("schema-shape", Example(tool(parameters=TUPLE, strict=True), tool(parameters=TUPLE, strict=False))),
+        (
+            "unknown-parameter",
+            Example(
+                {"tools": [{"type": "web_search", "filters": {"blocked": ["a.test"]}}]},
+                {"tools": [{"type": "web_search", "filters": {"blocked_domains": ["a.test"]}}]},
+            ),
+        ),
+        ("item-shape", Example(items(DOUBLE_CLICK | {"actions": [{"type": "double_click"}]}), items(DOUBLE_CLICK))),
+    ],
+)
+def test_what_openai_is_on_record_as_taking_is_not_found_fault_with(rule, example):
+    found = [rule in [each.rule for each in example.findings(body)] for body in (example.bad, example.good)]
+    assert found == [True, False]
+
+
+@pytest.mark.parametrize(("origin", "is_found"), [("chatgpt.com", False), ("azure", True)])
+def test_a_blob_may_pass_between_openai_and_the_chatgpt_backend(origin, is_found):
+    findings = Example({}, {}, [THOUGHT, CALL], turn={"origin": origin}).findings(loop())
+    assert any(each.rule == "reasoning-from-other-api" for each in findings) == is_found
 
 
 def judged(conversations):
