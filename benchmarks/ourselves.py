@@ -7,8 +7,9 @@ import time
 from tempfile import TemporaryDirectory
 
 import msgspec
+from in_turns import milliseconds_a_test
 from inputs import conversation, served
-from peers import CLOCK, counted_in, project, pytest
+from peers import CLOCK, command, counted_in, project, pytest
 
 CHAIN = """
 import pytest
@@ -87,8 +88,7 @@ def socket_twin(scratch, count=200):
             (folder / "test_app.py").write_text(CHAIN.format(settings=settings, tests=count + 1, way=way))
             (folder / "conftest.py").write_text(CLOCK)
             pytest(folder, "respkit", "--respkit-record=once", url=url)
-    rounds = [[pytest(folder, "respkit", url=url)[0] for folder in folders] for _ in range(5)]
-    socket, http = (min(seconds) * 1000 / count for seconds in zip(*rounds, strict=True))
+    socket, http = milliseconds_a_test([command(folder, "respkit", url=url) for folder in folders])
     yield "Replayed two-turn test on a WebSocket, one shared client", socket, "its HTTP twin", http, "ms CPU"
 
 
@@ -127,14 +127,14 @@ def long_test(scratch, turns=300):
 
 def real_suite(scratch):
     """RESPKIT_SUITE is the command that runs a project's tests, with respkit installed in its environment."""
-    if not (command := shlex.split(os.environ.get("RESPKIT_SUITE", ""))):
+    if not (suite := shlex.split(os.environ.get("RESPKIT_SUITE", ""))):
         return
 
     def fuzz(*flags):
         with TemporaryDirectory() as folder:
             began, report = time.perf_counter(), os.path.join(folder, "report.json")
             flags = "--respkit-adopt", "--respkit-fuzz", f"--respkit-report={report}", *flags
-            output = subprocess.run([*command, *flags], capture_output=True, text=True).stdout
+            output = subprocess.run([*suite, *flags], capture_output=True, text=True).stdout
             with open(report, "rb") as file:
                 findings = msgspec.json.decode(file.read())["findings"]
         return counted_in(output, "runs"), time.perf_counter() - began, len(findings)

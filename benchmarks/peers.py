@@ -14,6 +14,7 @@ import httpx
 import httpx2
 import openai
 import vcr
+from in_turns import milliseconds_a_test
 from inputs import URL, conversation, long_streams, serving
 
 import respkit
@@ -45,7 +46,20 @@ def pytest_runtest_teardown():
 def pytest_unconfigure():
     print("CLOCK", time.process_time() - marks[0][0], time.perf_counter() - marks[0][1])
 """
+# The least that any tool could take: no file, no check, no TLS context, and each body in one piece.
+IN_PROCESS = """
+import httpx2, openai
+def answer(request):
+    body = {bodies}[b"function_call_output" in request.content]
+    return httpx2.Response(200, headers={{"content-type": "text/event-stream"}}, content=iter([body]))
+
+def OpenAI(**settings):
+    return openai.OpenAI(**settings, http_client=httpx2.Client(transport=httpx2.MockTransport(answer)))
+
+SHARED = SHARED and OpenAI(max_retries=0)
+"""
 PLUGINS = {
+    "none": [],
     "respkit": ["respkit.plugin", "syrupy", "_hypothesis_pytestplugin"],
     "cassetter": ["cassetter.pytest_plugin"],
     "pytest-recording": ["pytest_recording.plugin"],
@@ -64,10 +78,15 @@ def best(*works, rounds=60):
     return [1000 * min(taken) for taken in times]
 
 
-def pytest(folder, tool, *args, url="https://api.openai.com/v1"):
-    command = [sys.executable, "-m", "pytest", "-q", *(f"-p{name}" for name in PLUGINS[tool]), *args]
+def command(folder, tool, *args, url="https://api.openai.com/v1"):
+    """The keywords for a process that runs pytest with that tool's plugins and no others."""
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "OPENAI_API_KEY": "test", "OPENAI_BASE_URL": url}
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    arguments = [sys.executable, "-m", "pytest", "-q", *(f"-p{name}" for name in PLUGINS[tool]), *args]
+    return {"args": arguments, "cwd": folder, "env": environment}
+
+
+def pytest(folder, tool, *args, **more):
+    done = subprocess.run(**command(folder, tool, *args, **more), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return [*map(float, done.stdout.rpartition("CLOCK")[2].split()), done.stdout]
 
@@ -91,22 +110,26 @@ def replayed_tests(scratch, count=200):
     """Each tool records its own cassettes, from one loopback server."""
     cassette = conversation(2, result_words=5)
     record = {"respkit": "--respkit-record", "cassetter": "--record-mode", "pytest-recording": "--record-mode"}
+
+    def tests(mark):
+        return "".join(f"\n{mark}\ndef test_{n}():\n    assert ask()\n" for n in range(count + 1))
+
     for shared, work in ((False, "a client for each test"), (True, "one shared client")):
         folders = {}
         with serving(cassette) as url:
             for tool, flag in record.items():
-                marker = "respkit" if tool == "respkit" else "vcr"
-                tests = "".join(
-                    f"\n@pytest.mark.{marker}\ndef test_{n}():\n    assert ask()\n" for n in range(count + 1)
-                )
-                folders[tool] = project(scratch / f"{tool}-{shared}", cassette, shared, tests)
+                marked = tests("@pytest.mark.respkit" if tool == "respkit" else "@pytest.mark.vcr")
+                folders[tool] = project(scratch / f"{tool}-{shared}", cassette, shared, marked)
                 pytest(folders[tool], tool, f"{flag}=once", url=url)
-        runs = [(tool, ()) for tool in folders] + [("respkit", ("-orespkit_delivery=whole",))]
-        rounds = [[pytest(folders[tool], tool, *more, url=url)[0] for tool, more in runs] for _ in range(7)]
-        ours, *theirs, whole = (min(seconds) * 1000 / count for seconds in zip(*rounds, strict=True))
+        in_process = IN_PROCESS.format(bodies=[exchange.response.body for exchange in cassette.exchanges])
+        bare = project(scratch / f"bare-{shared}", cassette, shared, in_process + tests(""))
+        runs = [command(folder, tool, url=url) for tool, folder in folders.items()]
+        runs += [command(folders["respkit"], "respkit", "-orespkit_delivery=whole", url=url), command(bare, "none")]
+        ours, *theirs, whole, floor = milliseconds_a_test(runs)
         peer, name = min(zip(theirs, list(folders)[1:], strict=True))
         yield f"Replayed two-turn test, {work}", ours, name, peer, "ms CPU"
         yield "The same, delivered in one piece as the peer does", whole, name, peer, "ms CPU"
+        yield "The same with no tool: the SDK on an in-process transport", floor, name, peer, "ms CPU"
 
 
 def open_and_read(scratch):
@@ -199,11 +222,11 @@ def _example_times(ours, theirs):
 def start_up(scratch):
     (folder := scratch / "plain").mkdir()
     (folder / "test_plain.py").write_text("def test_it():\n    assert 1 + 1 == 2\n")
-    command = [sys.executable, "-m", "pytest", "-pno:cassetter", "-pno:recording", "-pno:llmock"]
+    plain = [sys.executable, "-m", "pytest", "-pno:cassetter", "-pno:recording", "-pno:llmock"]
 
     def cpu(*more):
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        subprocess.run([*command, *more], cwd=folder, capture_output=True, check=True)
+        subprocess.run([*plain, *more], cwd=folder, capture_output=True, check=True)
         return 1000 * (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
 
     ours, theirs = map(min, zip(*((cpu(), cpu("-pno:respkit")) for _ in range(25)), strict=True))

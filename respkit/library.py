@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from respkit import catalogue
-from respkit.adapters import Interception, intercepting
+from respkit.adapters import Interception, intercept
 from respkit.modes import Files, SessionView, Settings, open_mode
 from respkit.protocol.values import listed
 from respkit.review.mask import Mask
@@ -43,8 +43,11 @@ def use_cassette(
     with ExitStack() as claim:
         mode = open_mode(Files(cassette.absolute()), settings, claim)
         try:
-            with intercepting(Interception(mode.session, mode.online, by_context=True, on_late=lambda request: None)):
+            end = intercept(Interception(mode.session, mode.online, by_context=True, on_late=lambda request: None))
+            try:
                 yield SessionView(lambda: mode)
+            finally:
+                end()
             mode.verify()
         except BaseException as error:
             for note in [*mode.explain(error), *mode.finish(keep=False).notes]:

@@ -1,7 +1,7 @@
 """Opens a session to the process's traffic."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from respkit.adapters import active, buffered, children, patches
@@ -10,20 +10,19 @@ from respkit.protocol.models import KEY_VARIABLE, origin_of
 from respkit.sources import DUMMY_KEY
 from respkit.traffic import Request
 
-__all__ = ["Interception", "dummies_giving_way", "intercepting", "remove_dummy_keys", "set_dummy_keys"]
+__all__ = ["Interception", "dummies_giving_way", "intercept", "remove_dummy_keys", "set_dummy_keys"]
 
 
-@contextmanager
-def intercepting(interception: Interception) -> Iterator[None]:
+def intercept(interception: Interception) -> Callable[[], None]:
+    """Returns what ends it."""
     patches.install()
     outer = active.started_under.get()
     active.opened.append(interception)
     active.started_under.set(interception)
     unset = set_dummy_keys(_key_variables(interception))
     withheld = children.withhold_keys(interception)
-    try:
-        yield
-    finally:
+
+    def end() -> None:
         # A token would do, but a fixture's setup and teardown may run in different contexts.
         active.started_under.set(outer)
         active.opened.remove(interception)
@@ -31,6 +30,8 @@ def intercepting(interception: Interception) -> Iterator[None]:
         remove_dummy_keys(unset)
         if not active.opened:
             buffered.close()
+
+    return end
 
 
 def _key_variables(interception: Interception) -> list[str]:

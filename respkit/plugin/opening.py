@@ -9,7 +9,7 @@ from functools import cached_property
 import pytest
 
 from respkit import catalogue
-from respkit.adapters import Interception, intercepting, patches
+from respkit.adapters import Interception, intercept, patches
 from respkit.adapters.recorders import looking_on
 from respkit.cassette import CassetteError
 from respkit.modes import Adopted, Broken, Drift, Files, Live, Mode, Replay, Settings, StandIn, open_mode
@@ -81,7 +81,7 @@ class Opener:
             patches.install()
             stack.enter_context(looking_on(mode))
         if not isinstance(mode, Adopted):
-            stack.enter_context(intercepting(Interception(mode.session, mode.online, on_late=on_late)))
+            stack.callback(intercept(Interception(mode.session, mode.online, on_late=on_late)))
         if mode.online and (url := base_url(self.config)) and url != os.environ.get("OPENAI_BASE_URL"):
             stack.enter_context(pytest.MonkeyPatch.context()).setenv("OPENAI_BASE_URL", url)
         stack.callback(setattr, self, "current", self.current)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import replace
 from dataclasses import dataclass
 
@@ -52,13 +52,12 @@ class UnderPlan(Purpose):
 
     @contextmanager
     def during(self, phase: str) -> Iterator[None]:
-        with ExitStack() as stack:
-            stack.enter_context(self.rig.in_process())
-            stack.enter_context(self.watchdog.armed(self.rig.deadline, self.rig.waits.time_is_up))
-            if phase == "call":
-                self.sent_before_body = self.rig.requests_so_far
-                if self.observer:
-                    stack.enter_context(self.observer.observing())
+        observing: AbstractContextManager[None] = nullcontext()
+        if phase == "call":
+            self.sent_before_body = self.rig.requests_so_far
+            if self.observer:
+                observing = self.observer.observing()
+        with self.rig.in_process(), self.watchdog.armed(self.rig.deadline, self.rig.waits.time_is_up), observing:
             yield
 
 
@@ -76,10 +75,7 @@ class Case(UnderPlan):
     def during(self, phase: str) -> Iterator[None]:
         # Someone who is stepping through it needs more time.
         is_debugged = "pdb" in sys.modules and sys.gettrace() is not None
-        with ExitStack() as stack:
-            if not is_debugged:
-                stack.enter_context(self.watchdog.running())
-            stack.enter_context(super().during(phase))
+        with nullcontext() if is_debugged else self.watchdog.running(), super().during(phase):
             yield
 
     def conclude(self, error: BaseException | None) -> BaseException | str | None:
