@@ -123,6 +123,7 @@ class Rig:
             built_by_test=sent.built_by_test,
             again=served.again,
             alteration=self._alteration(served, untouched) if served.altered and served.untouched else None,
+            said=_said(untouched),
             tool_calls=_whole_calls(served, untouched),
             read_to_end=step.read_to_end,
             refusals=tuple(replace(each, message=as_recorded(each.message)) for each in checked.refusals),
@@ -131,9 +132,9 @@ class Rig:
         if not self.observes:
             return call
         events = sse.events(untouched.response.body)
-        said = _said(untouched)
-        deltas = frozenset(as_str(event.get("delta")) for event in events) - {"", *said}
-        return replace(call, said=said, event_types=frozenset(event["type"] for event in events), deltas=deltas)
+        deltas = [as_str(event.get("delta")) for event in events]
+        types = frozenset(event["type"] for event in events)
+        return replace(call, event_types=types, deltas=frozenset(deltas) - {"", *call.said}, streamed="".join(deltas))
 
     def _alteration(self, served: Served, untouched: Exchange) -> Alteration:
         assert served.altered

@@ -91,6 +91,8 @@ class Call:
     """The texts of the recorded answer."""
     event_types: frozenset[str] = frozenset()
     deltas: frozenset[str] = frozenset()
+    streamed: str = ""
+    """All the deltas, joined."""
     tool_calls: tuple[ToolCall, ...] = ()
     """The whole calls that the client was given to run."""
     read_to_end: bool = True

@@ -95,7 +95,7 @@ class StandIn(Lenient):
 
 @dataclass(frozen=True)
 class _Counted:
-    """Tests assert on vcrpy's `play_count` and `all_played`."""
+    """Tests assert on their recorder's `play_count` and `all_played`."""
 
     source: Source
     played: list[Played]
@@ -105,6 +105,16 @@ class _Counted:
         reply = self.source.answer(request)
         if isinstance(reply, Answer) and reply.index is not None:
             played = self.played[reply.index]
-            if hasattr(theirs := self.opened.get(played.path), "rewound"):
-                theirs.play_counts[played.index] += 1  # type: ignore[union-attr]
+            _count_as_played(self.opened.get(played.path), played.index, request)
         return reply
+
+
+def _count_as_played(cassette: Any, index: int, request: Request) -> None:
+    if hasattr(cassette, "rewound"):
+        cassette.play_counts[index] += 1
+    elif hasattr(cassette, "_play_counter"):
+        # cassetter gives out only a copy of its counts.
+        cassette._play_counter[index] += 1
+        cassette._inner.mark_played(index)
+        headers = {name: [value] for name, value in request.headers.items()}
+        cassette.note_sent_request(request.method, request.url, headers, request.body)

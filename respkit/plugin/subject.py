@@ -95,8 +95,9 @@ class Subject:
         try:
             with self.executor.watchdog.running(), self._bench.prepared(self._watch):
                 yield Search(self.item.nodeid, self._bench, self.options, command_for, self.known)
-        except NotRepeatable:
-            raise Unfit(_NOT_AGAIN) from None
+        except NotRepeatable as error:
+            cause = printable(self._bench.last_session.scrubber().text(str(error)))
+            raise Unfit(f"{_NOT_AGAIN}: {cause}") from None
 
     def _make_bench(self) -> Bench:
         course = self._course or self._course_of(self._run_first())

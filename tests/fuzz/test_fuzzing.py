@@ -296,7 +296,10 @@ def test_notes_for_what_was_not_fuzzed_and_names_that_are_wrong(project):
     """)
     result = project.run("--respkit-fuzz", "--respkit-quirks=refusal")
     result.stdout.fnmatch_lines(
-        ["*test_stateful: not fuzzed: it passes once, but not*", "*refusal is marked as known, but no longer fails"]
+        [
+            "*test_stateful: not fuzzed: it passes once, but not*: AssertionError*",
+            "*refusal is marked as known, but no longer fails",
+        ]
     )
     assert "the time ran out" in project.run("--respkit-fuzz", "--respkit-time=0.001", "-k", "mended").text
     assert (

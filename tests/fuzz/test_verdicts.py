@@ -193,7 +193,20 @@ CONDUCT = [
 
 ADDED = THOUGHT | {"id": "rs_respkit_added"}
 IN_TWO = [SAID | {"content": "Let me "}, SAID | {"content": [{"type": "output_text", "text": "look."}]}]
+
+
+def in_parts(name, expected, usual, *, quirk="message_parts", first=(USER,)):
+    """The model says SAID. The client sends it back as `usual`, but as another text under the quirk."""
+    opening = replace(FIRST, history=first, said=("Let me ", "look."))
+    untouched, now = (replace(SECOND, history=(*first, SAID | {"content": text})) for text in (usual, "look."))
+    return case(name, expected, trial(altered(opening, Alteration((quirk,))), now), trial(opening, untouched))
+
+
 GOOD_ANSWERS = [
+    in_parts("it loses a part", "misread a good stream: sent", "Let me look."),
+    in_parts("it edits each part", "undecided: the client edits an answer", "Let [edited] look."),
+    in_parts("it edits, and loses text otherwise", "misread", "Let [edited] look.", quirk="no_text_deltas"),
+    in_parts("the test gave an earlier answer", "misread", "Let me look.", first=(SAID | {"content": "Hi"}, USER)),
     case(
         "a long item", "misread a good stream: sent ...", with_history(*SECOND.history[:-1], OUTPUT | {"output": "9 C"})
     ),
@@ -295,6 +308,7 @@ def streamed(**more):
 
 FORM = "undecided: the test failed, but it looks at the form"
 PIECES = ["It is", " 21 C", " in Paris."]
+SO_FAR = ["It is", "It is 21 C", TEXT]
 MISREAD = [
     misread(
         "text is lost", "misread a good stream: made the test fail", {"text": "", "x": "keepalive"}, {"text": TEXT}
@@ -306,6 +320,14 @@ MISREAD = [
     misread("a short token is part of a word", "misread", {"text": TEXT, "x": "a7db"}, {"text": TEXT}),
     misread("it reads the traffic", FORM, {"text": TEXT, "reads_traffic": True}, {"text": TEXT}),
     misread("it sees deltas", FORM, {"text": [TEXT]}, {"text": PIECES}, streamed(deltas=frozenset(PIECES))),
+    misread("it sees the text so far", FORM, {"text": [TEXT]}, {"text": SO_FAR}, streamed(streamed=TEXT)),
+    misread("it sees objects fill", FORM, {"city": ["Paris"]}, {"city": ["", *["Paris"] * 3]}, streamed(streamed=TEXT)),
+    misread(
+        "a value that was not streamed repeats", "misread", {"n": ["a!"]}, {"n": ["a!"] * 3}, streamed(streamed=TEXT)
+    ),
+    misread("streamed words are listed", "misread", {"n": ["It"]}, {"n": ["It", "is", "in"]}, streamed(streamed=TEXT)),
+    misread("the text is kept twice", "misread", {"text": [TEXT]}, {"text": [TEXT] * 2}, streamed(streamed=TEXT)),
+    misread("it ends short of the text", "misread", {"text": SO_FAR[:2]}, {"text": SO_FAR}, streamed(streamed=TEXT)),
     misread("it sees events", FORM, {"x": "b"}, {"x": "a.done"}, streamed(event_types=frozenset({"a.done"}))),
     misread("the text would have come later", FORM, {"x": "keepalive", "line": 5}, {"later": TEXT}),
     misread("the text came on that line", "misread", {"x": "keepalive"}, {"later": TEXT}),

@@ -87,9 +87,9 @@ def test_a_marked_suite_is_checked_and_fuzzed_with_only_flags_added(project, mon
     pytestmark = pytest.mark.vcr
 
     def test_weather(vcr):
-        # vcrpy 8.0 does not know httpx2.
-        assert "21 C" in ask(client=OpenAI(http_client=httpx.Client()))
-        assert getattr(vcr, "play_count", 2) in (0, 2)
+        assert "21 C" in ask()
+        assert (vcr.play_count, vcr.all_played) == (2, True) or MODE != "none"
+        assert len(getattr(vcr, "sent_requests", "12")) == 2
 
     def test_naive():
         assert naive()
@@ -104,6 +104,7 @@ def test_a_marked_suite_is_checked_and_fuzzed_with_only_flags_added(project, mon
     result.assert_outcomes(passed=2, failed=1)
     assert "test_naive --respkit-adopt --respkit-case=1:no_terminal" in result.text
     assert "Adopted 2 tests of another recorder's, with 3 requests" in result.text
+    assert "Fuzzed 2 tests" in result.text
     assert "not adopted: its cassette played it no call to the Responses API (test_app.py::test_other_p" in result.text
     one_case = project.run("-ktest_naive", ADOPT, "--respkit-case=1:no_terminal", plugins=[plugin])
     assert "Adopted 1 test of another recorder's" in one_case.text

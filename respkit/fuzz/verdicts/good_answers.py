@@ -3,10 +3,15 @@
 from respkit.fuzz.trial import Again, Call, Ending, Observation, Trial
 from respkit.fuzz.verdicts import requests
 from respkit.fuzz.verdicts.evidence import Evidence, Observe, Undecided, Verdict, Wrong, cause_at, client_of
-from respkit.fuzz.verdicts.observations import as_far_as, shows_any, squeezed, strings
+from respkit.fuzz.verdicts.observations import as_far_as, shows_any, shows_it_growing, squeezed, strings
+from respkit.protocol.grammar import message_text
 from respkit.protocol.values import brief, strings_in, try_loads
 
 _MUST_PASS = "If its assertions are to hold there too, name the quirk in `must_pass`."
+_EDITS_PARTS = Undecided(
+    "the client edits an answer before it sends that back, and it edited one in two parts otherwise",
+    "Script that answer in a test of its own, with `answer(..., quirks=[...])`, and read the snapshot.",
+)
 
 
 def _got_each_answer(evidence: Evidence) -> bool:
@@ -47,12 +52,24 @@ def changed_later_request(evidence: Evidence) -> Verdict | None:
     usual = {call.number: call for call in baseline.calls}
     for number, call in {call.number: call for call in trial.clients_calls}.items():
         if number in usual and (change := _change(trial, call, usual[number], repeats.get(number, usual[number]))):
-            return _wrong(trial, change)
+            return _EDITS_PARTS if _has_other_parts(trial) and _edits_answers(baseline) else _wrong(trial, change)
     # A test that failed may not have come to its later requests.
     is_short = len(trial.calls) < len(baseline.calls) and trial.passed
     if not trial.faulted and (is_short or len(trial.calls) > len(baseline.calls)):
         return _wrong(trial, f"sent {len(trial.calls)} requests in place of {len(baseline.calls)}")
     return None
+
+
+def _has_other_parts(trial: Trial) -> bool:
+    return any(call.alteration and "message_parts" in call.alteration.quirks for call in trial.calls)
+
+
+def _edits_answers(untouched: Trial) -> bool:
+    """Whether a text goes back as the model's that neither the model said, nor the test gave at the start."""
+    calls = untouched.calls
+    known = squeezed(text for call in calls for text in (*call.said, "".join(call.said)))
+    sent = [squeezed(message_text(item) for item in call.history if item.get("role") == "assistant") for call in calls]
+    return any(texts - known - sent[0] for texts in sent)
 
 
 def _change(trial: Trial, call: Call, untouched: Call, repeat: Call) -> str | None:
@@ -117,6 +134,8 @@ def _shows_the_wire(trial: Trial, seen: Observation, usual: Observation) -> bool
     for call in trial.altered:
         assert call.alteration
         sees_deltas = len(call.deltas & before) > max(2 * len(call.deltas) // 3, 1)
-        if sees_deltas or call.event_types & before or shows_any(now ^ before, call.alteration.shows_as):
+        if sees_deltas or shows_it_growing(usual, call.streamed):
+            return True
+        if call.event_types & before or shows_any(now ^ before, call.alteration.shows_as):
             return True
     return False

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from respkit.fuzz.trial import RAW, Observation, Path
 
@@ -47,13 +48,27 @@ class Noise:
         ]
 
 
-def strings(observation: Observation) -> set[str]:
-    """Each string in it, and each that comes of joining those that a stream gave one by one."""
+def _sequences(observation: Observation) -> Iterable[list[str]]:
+    """The strings that stand at one place in each member of a list, or in each value that a stream gave."""
     pieces: dict[Path, list[str]] = defaultdict(list)
     for path, leaf in observation.leaves.items():
         if isinstance(leaf, str):
             pieces[_general(path)].append(leaf)
-    return {text for each in pieces.values() for text in [*each, "".join(each)]}
+    return pieces.values()
+
+
+def strings(observation: Observation) -> set[str]:
+    """Each string in it, and each that comes of joining those that a stream gave one by one."""
+    return {text for each in _sequences(observation) for text in [*each, "".join(each)]}
+
+
+def shows_it_growing(observation: Observation, streamed: str) -> bool:
+    """Whether it holds the answer so far at several points: as a text, or as objects that are filled in."""
+    for each in _sequences(observation):
+        stages = [text for text in each if text]
+        if len(stages) > 2 and stages[-1] in streamed and all(new.startswith(old) for old, new in pairwise(stages)):
+            return True
+    return False
 
 
 def squeezed(texts: Iterable[str]) -> set[str]:
