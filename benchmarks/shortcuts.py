@@ -3,7 +3,7 @@
 from unittest import mock
 
 import httpx
-from inputs import URL, conversation, long_streams
+from inputs import URL, conversation, long_streams, served
 from ourselves import long_project
 from peers import CLOCK, best, pytest
 
@@ -40,13 +40,20 @@ def shortcuts(scratch):
     cassette, path, client = conversation(10), scratch / "shortcuts.json", httpx.Client()
     cassette.save(path)
 
-    def replay():
-        with respkit.use_cassette(path, hide=r"run \d+"):
+    def replay(url=URL, **settings):
+        with respkit.use_cassette(path, hide=r"run \d+", **settings):
             for exchange in cassette.exchanges:
-                client.post(URL, json=exchange.request.json)
+                client.post(url, json=exchange.request.json)
 
     target = "respkit.sources.likeness._is_identical"
     yield "A request that needs no masking: replay 10 turns with `hide`", *turning_off(target, replay)
+
+    with served(cassette, scratch / "shortcuts_served.json") as url:
+        # A snapshot that is there is written with the recording, and sealed.
+        path.with_suffix(".snap").touch()
+        replay(url + "/responses", record="all")
+    target = "respkit.Cassette.is_sealed_with"
+    yield "The seal: replay 10 turns with a snapshot", *turning_off(target, lambda: replay(url + "/responses"))
 
     folder = long_project(scratch / "shortcuts_long", 60)
 

@@ -142,4 +142,6 @@ if __name__ == "__main__":
     results = collector.results | {name: programs.result(name) for name in programs.PROGRAMS}
     if unfuzzed := [client for columns in TABLES.values() for client in columns if client not in results]:
         sys.exit(f"These were not fuzzed: {', '.join(unfuzzed)}")
-    Path(sys.argv[1]).write_text(page(results, collector.warnings), encoding="utf-8")
+    if stopped := [client for client, result in results.items() if result.left_state]:
+        sys.exit(f"These were not fuzzed to the end, since an untouched run failed: {', '.join(stopped)}")
+    Path(sys.argv[1]).write_text(page(results, collector.warnings))

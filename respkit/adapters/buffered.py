@@ -32,7 +32,7 @@ def _trip(method: str, url: str, library: str = "http.client") -> bool:
         # If the user's own cassette is open, its patches bring the request to the session.
         is_theirs = "http.client" not in _patches and hasattr(sys.modules["http.client"].HTTPConnection, "cassette")
         if not is_theirs and session.scope.reach(head) is Reach.foreign and "/responses" not in url:
-            # It is refused here, because vcrpy 8.0 connects before it has seen a request.
+            # It is refused here, because vcrpy may connect before it has seen a request.
             session.send(head)
         if library in _patches or is_theirs:
             return False

@@ -68,7 +68,7 @@ def wrap_vcr_can_play(can_play: Callable[..., Any]) -> Callable[..., Any]:
             if vcr_cassette.take_over(request):
                 return True
         would_play = can_play(cassette, request)
-        # vcrpy 8.0 patches a layer below ours, and would pass its answer off as the server's.
+        # vcrpy may patch a layer below ours, such as aiohttp under httpx, and pass its answer off as the server's.
         if would_play and (session := active.forwarded_by()):
             session.refuse(OTHER_RECORDER.format(request.host))
         return would_play

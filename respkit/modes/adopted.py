@@ -41,7 +41,7 @@ class Adopted(Mode):
     def note_played(self, request: Request, recorded: Exchange, path: str, index: int) -> None:
         __tracebackhide__ = True
         if request.creates and not request.body:
-            # vcrpy 8.0 loses what aiohttp is given as `json=`.
+            # With no body to check, the test must not count as checked.
             self.note_unreadable("the recorder has kept no body of a request")
         elif self.session.scope.reach(request) is not Reach.telemetry:
             with self._lock:
