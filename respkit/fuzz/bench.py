@@ -54,6 +54,8 @@ class Bench:
         self._functions: dict[CodeType, str] = {}
         self._abilities: dict[int, Abilities] = {}
         self._baseline: Trial | None = None
+        self._repeat: Trial | None = None
+        """A second untouched run that went as the baseline did."""
         self._baseline_checks: list[tuple[Request, Checked]] = []
 
     @contextmanager
@@ -97,7 +99,12 @@ class Bench:
         return not any(step.answer and step.answer.quirks for step in self.last_session.trace)
 
     def passes_untouched(self) -> bool:
-        return self._is_sound(self._run(()))
+        untouched = self._run(())
+        if not self._is_sound(untouched):
+            return False
+        if self._baseline and not self._repeat:
+            self._repeat = untouched
+        return True
 
     def rig(self, plan: Plan, twin: tuple[int, Twin] | None = None) -> Rig:
         changes = Changes(plan, twin, self._fresh_ids, self._baseline_checks)
@@ -113,8 +120,10 @@ class Bench:
         verdict = judge(evidence)
         if isinstance(verdict, Wrong):
             # A second untouched run can only acquit.
-            with self._on_the_side():
-                verdict = judge(replace(evidence, repeat=self._repeat))
+            if not self._repeat:
+                with self._on_the_side():
+                    self.passes_untouched()
+            verdict = judge(replace(evidence, repeat=self._repeat or self._baseline))
         if isinstance(verdict, Observe):
             if not all(map(self._is_sound, self._observed_baselines)):
                 return _UNOBSERVABLE
@@ -154,17 +163,11 @@ class Bench:
         self._of_thread.last_session = session
 
     @cached_property
-    def _repeat(self) -> Trial:
-        assert self._baseline
-        repeat = self._run(())
-        return repeat if self._is_sound(repeat) else self._baseline
-
-    @cached_property
     def _observed_baselines(self) -> tuple[Trial, Trial]:
         return self._run_observed(()), self._run_observed(())
 
     def _is_sound(self, untouched: Trial) -> bool:
-        return untouched.passed and not untouched.unanswered and len(untouched.calls) == self.course.plays.total()
+        return untouched.passed and not untouched.unanswered and untouched.requests == self.course.requests
 
     def _run(self, plan: Plan) -> Trial:
         return self._execute(self.rig(plan))

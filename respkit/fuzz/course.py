@@ -38,6 +38,8 @@ class Course:
     originals: Mapping[int, Original]
     tool_calls: list[ToolCall]
     outputs: Mapping[str, object]
+    requests: int
+    """As `Trial.requests` counts them."""
 
     @classmethod
     def of(cls, trace: Sequence[Step], mask: Mask, quirks: Mapping[str, Quirk]) -> Course:
@@ -62,7 +64,7 @@ class Course:
         results = (item for request in requests for item in input_items(request.json) if kind_of(item) in RESULTS)
         outputs = {call_key(item): item.get("output") for item in results}
         questions = Counter(map(Questions(mask).of, requests))
-        return cls(numbers, plays, questions, originals, calls, outputs)
+        return cls(numbers, plays, questions, originals, calls, outputs, sum(not each.warms_up for each in requests))
 
     def uses(self, quirks: Sequence[Quirk]) -> list[Use]:
         """Each quirk on each response that is worth it. Variations come first: a fault is likelier to leave state."""

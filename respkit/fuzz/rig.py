@@ -121,6 +121,7 @@ class Rig:
             sent_from=sent.sent_from,
             retried_in=sent.retried_in,
             built_by_test=sent.built_by_test,
+            warms_up=served.request.warms_up,
             again=served.again,
             alteration=self._alteration(served, untouched) if served.altered and served.untouched else None,
             said=_said(untouched),

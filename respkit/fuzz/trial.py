@@ -84,6 +84,7 @@ class Call:
     connection: int = 0
     is_chained: bool = False
     """The server holds the start of the history."""
+    warms_up: bool = False
     again: Again | None = None
     """Set if that response had been given before."""
     alteration: Alteration | None = None
@@ -144,6 +145,11 @@ class Trial:
     unanswered: bool = False
     """The client asked for something that the recording does not have."""
     observation: Observation | None = None
+
+    @property
+    def requests(self) -> int:
+        """Without warm-ups. A client may send one only when it has the time, and so not in each run."""
+        return sum(not call.warms_up for call in self.calls)
 
     @property
     def clients_calls(self) -> list[Call]:

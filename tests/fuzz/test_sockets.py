@@ -98,3 +98,26 @@ def test_the_sdks_silent_end_and_a_missing_deadline_are_found_unaided(project):
     result = fuzz(project, source)
     assert re.search(r"took an unfinished response for a whole one under .*closed_in_mid_answer", result.text)
     assert re.search(r"would wait for ever under .*stall.* \(1 test\)\n    test_app.py::test_it\[None\]", result.text)
+
+
+def test_a_client_that_warms_up_only_now_and_then_is_fuzzed_to_the_end(project):
+    source = """
+    import itertools
+
+    RUNS = itertools.count()
+
+    def test_it():
+        with OpenAI().responses.connect() as connection:
+            def respond(**body):
+                connection.response.create(model="gpt-5", **body)
+                return next(event.response for event in connection if event.type == "response.completed")
+
+            if next(RUNS) % 3 == 2:
+                respond(input=[], generate=False)
+            first = respond(input="Refund it.")
+            output = {"type": "function_call_output", "call_id": first.output[-1].call_id, "output": "Done"}
+            assert respond(input=[output], previous_response_id=first.id).output_text == SAID
+    """
+    result = fuzz(project, source, "--respkit-quirks=keepalive,one_delta,unknown_fields")
+    result.assert_outcomes(passed=1)
+    assert "undecided" not in result.text

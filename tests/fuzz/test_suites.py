@@ -222,3 +222,20 @@ def test_workers_share_one_slow_test_and_outlive_each_other(project):
     assert min(map(workers.count, ("gw0", "gw1"))) > 8
     result = project.run(*flags, "-kdies", "--respkit-quirks=refusal", plugins=["xdist"])
     assert result.ret == 1 and "test_dies" in result.text.partition("short test summary")[2]
+
+
+def test_a_copy_of_some_fields_does_not_bring_each_quirk_to_all_code(project):
+    steps = "".join(f"    def step_{number}(told):\n        return told\n\n" for number in range(15))
+    noting = "    def noted(story):\n        story[-1].response.model_dump(include={'model'})\n        return story\n"
+    project.pytester.makepyfile(stories=STORIES + steps + noting)
+    project.write("""
+        import stories
+        from respkit.script import answer
+
+        @pytest.mark.parametrize("number", range(15))
+        def test_it(respkit_session, number):
+            respkit_session.script(answer("One."))
+            assert getattr(stories, f"step_{number}")(stories.noted(stories.story("Ferries")))
+    """)
+    result = project.run("--respkit-fuzz", "--respkit-examples=0")
+    assert int(re.search(r"with (\d+) examples", result.text)[1]) < 300

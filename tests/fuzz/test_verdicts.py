@@ -202,7 +202,18 @@ def in_parts(name, expected, usual, *, quirk="message_parts", first=(USER,)):
     return case(name, expected, trial(altered(opening, Alteration((quirk,))), now), trial(opening, untouched))
 
 
+WARM_UP = Call(0, {"model": "m", "sent_at": 1}, warms_up=True)
+WARMED_UP = trial(WARM_UP, FIRST, SECOND)
 GOOD_ANSWERS = [
+    case("a warm-up that it had no time for before", "right", trial(WARM_UP, *varied().calls)),
+    case("it has no time for its warm-up", "right", varied(), WARMED_UP),
+    case(
+        "no second run shows what changes in a warm-up",
+        "right",
+        trial(replace(WARM_UP, settings={"sent_at": 2}), *varied().calls),
+        WARMED_UP,
+        BASELINE,
+    ),
     in_parts("it loses a part", "misread a good stream: sent", "Let me look."),
     in_parts("it edits each part", "undecided: the client edits an answer", "Let [edited] look."),
     in_parts("it edits, and loses text otherwise", "misread", "Let [edited] look.", quirk="no_text_deltas"),

@@ -387,3 +387,16 @@ def test_a_client_does_not_wait_between_polls(project):
     waited = (project.root / "waited").read_text().split()
     # Only the first run and the reported one are ordinary.
     assert waited == ["True", *["False"] * (len(waited) - 2), "True"] and len(waited) > 4
+
+
+def test_one_untouched_run_that_fails_by_chance_does_not_make_a_clock_the_quirks_doing(project):
+    source = f"""{TELLS}
+    RUNS = []
+
+    def test_it():
+        RUNS.append(1)
+        events = OpenAI().responses.create(model="gpt-5", input="Hi", stream=True, metadata={{"at": str(len(RUNS))}})
+        # The survey, the baseline and one example come first.
+        assert finished(events) and len(RUNS) != 4
+    """
+    assert verdicts(project, source, "--respkit-quirks=keepalive,one_delta")[0] == {}

@@ -50,13 +50,13 @@ def changed_later_request(evidence: Evidence) -> Verdict | None:
             return _wrong(trial, "sent back the provisional blob from `output_item.added`")
     repeats = {call.number: call for call in evidence.repeat.calls}
     usual = {call.number: call for call in baseline.calls}
-    for number, call in {call.number: call for call in trial.clients_calls}.items():
+    for number, call in {call.number: call for call in trial.clients_calls if not call.warms_up}.items():
         if number in usual and (change := _change(trial, call, usual[number], repeats.get(number, usual[number]))):
             return _EDITS_PARTS if _has_other_parts(trial) and _edits_answers(baseline) else _wrong(trial, change)
     # A test that failed may not have come to its later requests.
-    is_short = len(trial.calls) < len(baseline.calls) and trial.passed
-    if not trial.faulted and (is_short or len(trial.calls) > len(baseline.calls)):
-        return _wrong(trial, f"sent {len(trial.calls)} requests in place of {len(baseline.calls)}")
+    is_short = trial.requests < baseline.requests and trial.passed
+    if not trial.faulted and (is_short or trial.requests > baseline.requests):
+        return _wrong(trial, f"sent {trial.requests} requests in place of {baseline.requests}")
     return None
 
 

@@ -15,7 +15,8 @@ from types import CodeType, FrameType, LazyImportType
 from respkit.fuzz.trial import Frame
 from respkit.protocol.values import as_dict
 
-_RUNNERS = {"_pytest", "pytest", "pluggy", "pytest_asyncio", "anyio", "trio", "xdist", "execnet", "wrapt", "vcr"}
+_RUNNERS = {"_pytest", "pytest", "pluggy", "pytest_asyncio", "anyio", "trio", "xdist", "execnet", "wrapt"}
+_RUNNERS |= {"vcr", "cassetter"}
 # The reference client is a client like any other.
 _OUR_CLIENT = ("respkit.client", "respkit.protocol")
 _SUPPORT = re.compile(r"[/\\](?:(?:tests?|testing)[/\\]|(?:conftest|test_\w*|\w*_test)\.py$)")

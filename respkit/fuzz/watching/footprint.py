@@ -102,7 +102,7 @@ class Footprint:
 
     def _note_read(self, read: Read) -> None:
         passage, code = self._latest, read.reader.f_code
-        passage.is_copied |= read.is_copy and read.is_of_whole
+        passage.is_copied |= read.is_copy
         if not self._codebase.is_test(code):
             passage.readers.add(code)
             passage.lines.add((code, read.reader.f_lineno))

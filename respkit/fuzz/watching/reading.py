@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from types import FrameType
 from typing import Any
 from unittest import mock
@@ -20,7 +21,7 @@ class Read:
     is_of_whole: bool
     """Of a response or an event, and not of an item in one."""
     is_copy: bool = False
-    """It is made into plain data, whose readers cannot be seen."""
+    """The whole is made into plain data, whose readers cannot be seen."""
 
 
 def is_sdk(frame: FrameType) -> bool:
@@ -48,8 +49,16 @@ def watching_reads(on_read: Callable[[Read], None]) -> Iterator[None]:
         kind = type(model)
         if not name.startswith("__") and ".responses" in kind.__module__:
             is_whole = kind.__name__.partition("[")[0].endswith(("Response", "Event"))
-            on_read(Read(caller_of_sdk(sys._getframe(1)), is_whole, name in _COPYING))
+            on_read(Read(caller_of_sdk(sys._getframe(1)), is_whole))
+            if is_whole and name in _COPYING:
+                return partial(copy, object.__getattribute__(model, name))
         return object.__getattribute__(model, name)
+
+    def copy(method: Callable[..., object], *args: Any, **kwargs: Any) -> object:
+        # A copy of some fields hides no more than a copy of an item does.
+        if kwargs.get("include") is None:
+            on_read(Read(caller_of_sdk(sys._getframe(1)), is_of_whole=True, is_copy=True))
+        return method(*args, **kwargs)
 
     with mock.patch.object(sys.modules["openai"].BaseModel, "__getattribute__", read):
         yield
