@@ -12,7 +12,6 @@ from typing import Any
 
 import pytest
 
-from respkit.fuzz.watching.codebase import resolved
 from respkit.modes import Adopted
 from respkit.modes.migrating import migrate
 from respkit.plugin import internals
@@ -79,7 +78,7 @@ def _opens_cassette(code: Any) -> bool:
 @cache
 def _module_opens_cassette(module: Any, root: Path) -> bool:
     """The module itself, or a helper of the project's that it has imported."""
-    values = map(resolved, list(getattr(module, "__dict__", {}).values()))
+    values = getattr(module, "__dict__", {}).values()
     imported = {value if inspect.ismodule(value) else _home_of(value) for value in values}
     helpers = [each for each in imported if str(getattr(each, "__file__", "")).startswith(str(root))]
     return any(map(_opens_cassette, [module, *helpers]))

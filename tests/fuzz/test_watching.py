@@ -160,7 +160,7 @@ def test_only_a_deadline_that_covers_the_read_counts(project):
 
 def test_each_example_has_a_deadline_and_back_off_takes_no_time(project):
     source = f"""{TELLS}
-    lazy from time import sleep
+    from time import sleep
 
     def wait_for_the_end(**limit):
         ended = threading.Event()
@@ -191,6 +191,29 @@ def test_each_example_has_a_deadline_and_back_off_takes_no_time(project):
     """
     found, undecided = verdicts(project, source, "--respkit-quirks=no_terminal", "--timeout=600")
     assert (found, undecided) == ({"hangs": ["would wait for ever"]}, ["the client was still running at the deadline"])
+
+
+def test_back_off_takes_no_time_where_sleep_is_imported_lazily(project):
+    project.pytester.makepyfile(
+        patient="""
+        lazy from time import sleep
+
+        def patiently(work):
+            try:
+                return work()
+            except Exception:
+                sleep(900)
+                return work()
+        """
+    )
+    source = f"""{TELLS}
+    from patient import patiently
+
+    @pytest.mark.respkit(deadline=0.5)
+    def test_it():
+        assert patiently(lambda: finished(stream(max_retries=0)).output_text) == STORY
+    """
+    assert verdicts(project, source, "--respkit-quirks=no_terminal,ends_early,error_flat") == ({}, [])
 
 
 def test_pytest_timeout_is_for_one_run_of_the_test(project):

@@ -236,17 +236,3 @@ def test_the_plain_snapshot_fixture_takes_a_session_or_a_request(project):
     project.run().assert_outcomes(passed=1)
     project.write((project.root / "test_app.py").read_text().replace("in Paris", "in Rome"))
     assert "1 snapshot failed" in project.run().text
-
-
-def test_a_cassette_that_a_lazily_imported_helper_opens_is_fuzzed(project, monkeypatch):
-    project.pytester.makepyfile(taping="import vcr\ndef tape():\n    return vcr.use_cassette('old.yaml')")
-    source = """
-    lazy import not_installed
-    lazy from taping import tape
-
-    def test_it():
-        with tape():
-            assert ask()
-    """
-    record_with_vcrpy(project, monkeypatch, source)
-    assert "Fuzzed 1 test" in project.run(ADOPT, *FUZZ).text

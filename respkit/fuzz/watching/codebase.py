@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from types import CodeType, FrameType, LazyImportType
+from types import CodeType, FrameType
 
 from respkit.fuzz.trial import Frame
 from respkit.protocol.values import as_dict
@@ -44,14 +44,6 @@ def is_machinery(module: str, file: str) -> bool:
 
 def without_machinery(stack: Iterable[tuple[FrameType, int]]) -> Stack:
     return [(frame, line) for frame, line in stack if not is_machinery(module_of(frame), frame.f_code.co_filename)]
-
-
-def resolved(value: object) -> object:
-    """What a value in a module's namespace stands for. None for a lazy import that fails, which may never be used."""
-    try:
-        return value.resolve() if type(value) is LazyImportType else value
-    except Exception:
-        return None
 
 
 def instruction_at(code: CodeType, offset: int) -> str:

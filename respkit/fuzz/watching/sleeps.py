@@ -6,18 +6,24 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FrameType
+from types import FrameType, LazyImportType
 from typing import Any
 
 import anyio
 
-from respkit.fuzz.watching.codebase import Codebase, Stack, resolved, stack_of, without_machinery
+from respkit.fuzz.watching.codebase import Codebase, Stack, stack_of, without_machinery
 from respkit.fuzz.watching.reading import is_sdk
 from respkit.session.trace import current_task
 
 _SHORT = 0.02
 # A loop that waits for a time of day must not spin for ever.
 _MOST = 200
+
+
+def _sleep_in(namespace: dict[str, Any]) -> object:
+    """A lazy import that loaded later would keep this trial's `sleep` for good."""
+    sleep = namespace.get("sleep")
+    return sleep.resolve() if type(sleep) is LazyImportType else sleep
 
 
 class Sleeps:
@@ -49,8 +55,7 @@ class Sleeps:
             return
         # A module may have imported `sleep` by name.
         namespaces = [*map(vars, (time, asyncio, anyio)), *(frame.f_globals for frame, _ in without_machinery(stack))]
-        # A lazy import that loaded later would keep this trial's `sleep` for good.
-        found = [(namespace, resolved(namespace.get("sleep"))) for namespace in namespaces]
+        found = [(namespace, _sleep_in(namespace)) for namespace in namespaces]
         shortened = {id(sleep): self._shortened(sleep) for sleep in (time.sleep, asyncio.sleep, anyio.sleep)}
         for namespace, sleep in found:
             if id(sleep) in shortened:
