@@ -5,7 +5,7 @@ from respkit.fuzz.verdicts import requests
 from respkit.fuzz.verdicts.evidence import Evidence, Observe, Undecided, Verdict, Wrong, cause_at, client_of
 from respkit.fuzz.verdicts.observations import as_far_as, shows_any, shows_it_growing, squeezed, strings
 from respkit.protocol.grammar import message_text
-from respkit.protocol.values import brief, strings_in, try_loads
+from respkit.protocol.values import brief, counted, strings_in, try_loads
 
 _MUST_PASS = "If its assertions are to hold there too, name the quirk in `must_pass`."
 _EDITS_PARTS = Undecided(
@@ -56,7 +56,7 @@ def changed_later_request(evidence: Evidence) -> Verdict | None:
     # A test that failed may not have come to its later requests.
     is_short = trial.requests < baseline.requests and trial.passed
     if not trial.faulted and (is_short or trial.requests > baseline.requests):
-        return _wrong(trial, f"sent {trial.requests} requests in place of {baseline.requests}")
+        return _wrong(trial, f"sent {counted(trial.requests, 'request')} in place of {baseline.requests}")
     return None
 
 
