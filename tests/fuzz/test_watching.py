@@ -193,29 +193,6 @@ def test_each_example_has_a_deadline_and_back_off_takes_no_time(project):
     assert (found, undecided) == ({"hangs": ["would wait for ever"]}, ["the client was still running at the deadline"])
 
 
-def test_back_off_takes_no_time_where_sleep_is_imported_lazily(project):
-    project.pytester.makepyfile(
-        patient="""
-        lazy from time import sleep
-
-        def patiently(work):
-            try:
-                return work()
-            except Exception:
-                sleep(900)
-                return work()
-        """
-    )
-    source = f"""{TELLS}
-    from patient import patiently
-
-    @pytest.mark.respkit(deadline=0.5)
-    def test_it():
-        assert patiently(lambda: finished(stream(max_retries=0)).output_text) == STORY
-    """
-    assert verdicts(project, source, "--respkit-quirks=no_terminal,ends_early,error_flat") == ({}, [])
-
-
 def test_pytest_timeout_is_for_one_run_of_the_test(project):
     project.write(f"{SCRIPT}{TELLS}\n    def test_it():\n        time.sleep(0.6), finished(stream())")
     flags = [

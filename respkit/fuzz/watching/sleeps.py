@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FrameType, LazyImportType
+from types import FrameType
 from typing import Any
 
 import anyio
@@ -18,12 +18,6 @@ from respkit.session.trace import current_task
 _SHORT = 0.02
 # A loop that waits for a time of day must not spin for ever.
 _MOST = 200
-
-
-def _sleep_in(namespace: dict[str, Any]) -> object:
-    """A lazy import that loaded later would keep this trial's `sleep` for good."""
-    sleep = namespace.get("sleep")
-    return sleep.resolve() if type(sleep) is LazyImportType else sleep
 
 
 class Sleeps:
@@ -53,12 +47,11 @@ class Sleeps:
             self._failed.add((threading.get_ident(), current_task()))
         if self._undo or not self._is_open:
             return
+        shortened = {id(sleep): self._shortened(sleep) for sleep in (time.sleep, asyncio.sleep, anyio.sleep)}
         # A module may have imported `sleep` by name.
         namespaces = [*map(vars, (time, asyncio, anyio)), *(frame.f_globals for frame, _ in without_machinery(stack))]
-        found = [(namespace, _sleep_in(namespace)) for namespace in namespaces]
-        shortened = {id(sleep): self._shortened(sleep) for sleep in (time.sleep, asyncio.sleep, anyio.sleep)}
-        for namespace, sleep in found:
-            if id(sleep) in shortened:
+        for namespace in namespaces:
+            if id(sleep := namespace.get("sleep")) in shortened:
                 self._undo.append((namespace, "sleep", sleep))
                 namespace["sleep"] = shortened[id(sleep)]
 
