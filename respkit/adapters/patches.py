@@ -100,12 +100,9 @@ class _Patch:
     originals: list[object]
     wrappers: list[object]
 
-    def __post_init__(self) -> None:
-        self.namespace = vars(self.owner)
-
     def apply(self) -> None:
         name = self.target.name
-        current = self.namespace.get(name)
+        current = vars(self.owner).get(name)
         is_bare = not self.wrappers or current in self.originals
         if is_bare or self.target.stays_on_top:
             wrapper = self.target.wrap(getattr(self.owner, name))
@@ -125,7 +122,7 @@ def install() -> None:
     with _lock:
         for patch in _patches:
             # Also when another library has since put back what it had found before us.
-            if patch.namespace.get(patch.target.name) not in patch.wrappers:
+            if getattr(patch.owner, patch.target.name, None) not in patch.wrappers:
                 patch.apply()
     if _missing:
         raise RuntimeError(

@@ -3,7 +3,6 @@
 import sys
 import time
 from collections.abc import Callable, Generator
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +77,8 @@ class Fuzzer:
             return
         option, folder = self._config.option, self._runner.opener.shared.folder
         assert folder
-        with closing(Board(Path(folder))) as board, self._runner.before_the_run():
+        board = Board(Path(folder), getattr(self._config, "workerinput", {}).get("workerid", "main"))
+        with self._runner.before_the_run():
             campaign = Campaign(
                 list(self._items),
                 options,

@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from respkit.cassette import CassetteError
-from respkit.plugin import grouping, reports
+from respkit.plugin import board, grouping, reports
 from respkit.plugin.options import base_url, is_adopting, is_fuzzing
 from respkit.plugin.shared import WORKER_KEY, Shared
 from respkit.plugin.unused import find_unused, is_full_run
@@ -47,6 +47,8 @@ class Summary:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
+        if self.shared.folder:
+            board.note_gone(self.shared.folder, node.workerinput["workerid"])
         text = getattr(node, "workeroutput", {}).get("respkit_unused", "null")
         self._from_workers.append(msgspec.json.Decoder(Unused | None).decode(text))
 
