@@ -61,11 +61,13 @@ def shortcuts(scratch):
         (folder / "conftest.py").write_text(CLOCK + conftest)
         return pytest(folder, "respkit", "--respkit-fuzz")[0]
 
-    for name, target in (
-        ("Findings known from the untouched run", "respkit.fuzz.altered_source._is_same"),
-        ("Histories that end alike", "respkit.fuzz.verdicts.requests._differ_only_in_form"),
-    ):
-        ours, theirs = map(min, zip(*((fuzz(), fuzz(TURNED_OFF.format(target))) for _ in range(2)), strict=True))
+    targets = {
+        "Findings known from the untouched run": "respkit.fuzz.altered_source._is_same",
+        "Histories that end alike": "respkit.fuzz.verdicts.requests._differ_only_in_form",
+    }
+    rounds = [[fuzz(), *(fuzz(TURNED_OFF.format(target)) for target in targets.values())] for _ in range(5)]
+    ours, *others = map(min, zip(*rounds, strict=True))
+    for name, theirs in zip(targets, others, strict=True):
         yield f"{name}: fuzz 60 turns", ours, "without it", theirs, "s CPU"
 
 

@@ -1,6 +1,6 @@
 """Builds a client's default TLS context only when a real connection needs it.
 
-Loading the CA bundle is most of the time that a replayed test takes. Nothing is shared or cached:
+Loading the CA bundle takes longer than the rest of a replayed test. Nothing is shared or cached:
 each transport that does connect gets a context of its own, built as httpx would have built it.
 """
 
