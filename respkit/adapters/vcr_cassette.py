@@ -1,8 +1,11 @@
 """Hands the session each request that vcrpy's patches catch, whether we or the user's suite put them in place."""
 
+import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import chain
 from typing import Any, cast
+from unittest import mock
 from weakref import WeakKeyDictionary
 
 import vcr.cassette
@@ -107,4 +110,16 @@ def patch(library: str) -> ExitStack:
     with ExitStack() as stack:
         for patcher in builder._aiohttp() if is_aiohttp else chain(builder._httplib(), builder._urllib3()):
             stack.enter_context(patcher)
+        if is_aiohttp:
+            client = sys.modules["aiohttp"].ClientSession
+            stack.enter_context(mock.patch.object(client, "_request", _unless_forwarded(client._request)))
         return stack.pop_all()
+
+
+def _unless_forwarded(patched: Any) -> Callable[..., Any]:
+    """httpx may send through aiohttp what it is recording already, and vcrpy would read that stream to its end."""
+
+    def _request(*args: Any, **kwargs: Any) -> Any:
+        return (patched.__wrapped__ if active.forwarded_by() else patched)(*args, **kwargs)
+
+    return _request

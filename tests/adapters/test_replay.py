@@ -44,8 +44,6 @@ def test_a_tool_loop_is_recorded_through_the_sdk_and_replays_with_the_server_off
 
 @pytest.mark.parametrize("make", [openai.DefaultAioHttpClient, httpx.AsyncClient, httpx2.AsyncClient])
 async def test_async_transports_record_each_request_once(path, upstream, make):
-    if make is openai.DefaultAioHttpClient and tuple(map(int, aiohttp.__version__.split(".")[:2])) < (3, 14):
-        pytest.skip("the SDK needs a newer aiohttp")
     upstream.script(answer("Hi"))
     for record in ("all", "none"):
         with use_cassette(path, record=record):

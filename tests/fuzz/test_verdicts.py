@@ -204,7 +204,13 @@ def in_parts(name, expected, usual, *, quirk="message_parts", first=(USER,)):
 
 WARM_UP = Call(0, {"model": "m", "sent_at": 1}, warms_up=True)
 WARMED_UP = trial(WARM_UP, FIRST, SECOND)
+OTHER_OUTPUT = OUTPUT | {"call_id": "call_2", "output": "9 C"}
+BOTH = with_second(history=(USER, CALL, OUTPUT, OTHER_OUTPUT))
+SWAPPED = OUTPUT | {"output": "9 C"}, OTHER_OUTPUT | {"output": "21 C"}
 GOOD_ANSWERS = [
+    case("the outputs go back in another order", "right", with_history(USER, CALL, OTHER_OUTPUT, OUTPUT), BOTH),
+    case("each goes to the other's call", "misread", with_history(USER, CALL, *SWAPPED), BOTH),
+    case("one comes before its call", "misread", with_history(USER, OTHER_OUTPUT, CALL, OUTPUT), BOTH),
     case("a warm-up that it had no time for before", "right", trial(WARM_UP, *varied().calls)),
     case("it has no time for its warm-up", "right", varied(), WARMED_UP),
     case(

@@ -1,10 +1,11 @@
 """What a request means, without what may differ between two runs that mean the same."""
 
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any
 
 from respkit.fuzz.trial import Call
-from respkit.protocol.grammar import is_call, kind_of, message_text, parts_of
+from respkit.protocol.grammar import RESULTS, call_key, is_call, kind_of, message_text, parts_of
 from respkit.protocol.values import Json, as_str, brief, try_loads
 from respkit.quirks.definition import ADDED_TAG
 from respkit.review.diff import shared_length
@@ -35,7 +36,13 @@ def meanings(history: Iterable[Json]) -> list[Any]:
             found[-1] = [meaning[0], found[-1][1] + meaning[1], *meaning[2:]]
         else:
             found.append(meaning)
-    return found
+    # The API pairs outputs with their calls by id, so those that stand together may come in any order.
+    runs = groupby(found, lambda meaning: as_str(meaning[0]) in RESULTS)
+    return [*(sorted(run, key=_call_id) if are_outputs else run) for are_outputs, run in runs]
+
+
+def _call_id(output: list[Any]) -> str:
+    return call_key(output[1])
 
 
 def _meaning(item: Json) -> list[Any]:
