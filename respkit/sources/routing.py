@@ -98,10 +98,10 @@ class Routes:
         for index in indexes:
             if sent.is_same_as(self.recorded[index]):
                 return index
-        if not indexes or (now := today()) == self._todays:
-            return None
-        days = frozenset(now | self._todays)
-        return next((i for i in indexes if sent.on_days(days).is_same_as(self.recorded[i].on_days(days))), None)
+        if indexes and (now := today()) != self._todays:
+            days = frozenset(now | self._todays)
+            return next((i for i in indexes if sent.on_days(days).is_same_as(self.recorded[i].on_days(days))), None)
+        return None
 
     @cached_property
     def _todays(self) -> set[Day]:

@@ -89,6 +89,7 @@ def test_counting():
     assert not is_as_recorded([first, replace(second, exchange=elsewhere)], [0, 1], recorded)
     assert not is_as_recorded([second, first], [0, 1], recorded)
     assert not is_as_recorded([first, replace(second, exact=False)], [0, 1], recorded)
+    assert not is_as_recorded([first], [0, 1], recorded)
     assert miscounted([first, first, second], [0, 1, 2]) == ([2], [0])
 
 
