@@ -7,6 +7,7 @@ import pytest
 from helpers import URL, exchange
 
 from respkit import Cassette
+from respkit.review.days import today
 from respkit.review.mask import Mask
 from respkit.sources.likeness import Comparable
 from respkit.sources.routing import MAX_REPEATS, Match, Router
@@ -188,6 +189,11 @@ def test_only_a_read_may_repeat_without_end():
 def test_today_stands_for_the_day_of_the_recording():
     assert routed([ask("It is 2020-02-03")], [ask(f"It is {datetime.date.today()}")]) == "0"
     assert routed([ask("It is 2020-02-09")], [ask(f"It is {datetime.date.today()}")]) == "0~"
+
+
+def test_a_recording_of_today_is_matched_as_it_is():
+    cassette = Cassette([Exchange(PARIS, Response())], knows_senders=True, days=sorted(today()))
+    assert Router(cassette, Mask()).match(PARIS) == Match(0, exact=True)
 
 
 def test_a_request_with_no_date_is_not_masked_again():
