@@ -1,5 +1,7 @@
 """Record, replay, fuzz and check code built on OpenAI's Responses API."""
 
+from types import LazyImportType
+
 # pytest imports this package in every run, so a name is loaded only when it is used.
 lazy from respkit.cassette import Cassette, CassetteError
 lazy from respkit.catalogue import check_request, quirk, rule
@@ -66,3 +68,8 @@ __all__ = [
     "run_view",
     "use_cassette",
 ]
+
+
+def __dir__() -> list[str]:
+    # freezegun reads each name of each module, which would load them all.
+    return [name for name, value in globals().items() if type(value) is not LazyImportType]

@@ -1,6 +1,7 @@
 """Runs pytest in forks of one process that has imported the slow libraries. A fresh one takes over a second."""
 
 import gc
+import importlib
 import json
 import os
 import subprocess
@@ -12,6 +13,11 @@ from pathlib import Path
 import pytest
 
 _ALREADY_IMPORTED = "-Wignore::pytest.PytestAssertRewriteWarning"
+# pytest would rewrite the assertions of each plugin anew in each fork.
+_SLOW_TO_IMPORT = (
+    *("anyio.pytest_plugin", "pytest_timeout", "syrupy", "syrupy.extensions.amber", "_hypothesis_pytestplugin"),
+    *("httpcore2", "hypothesis.strategies", "respkit.plugin.fuzzing"),
+)
 
 
 @contextmanager
@@ -38,11 +44,11 @@ def forks():
 
 def warm_up():
     """The SDK builds its models when it first meets an event."""
+    for name in _SLOW_TO_IMPORT:
+        importlib.import_module(name)
     import httpx2
-    import hypothesis.strategies  # noqa: F401
     import openai
 
-    import respkit.plugin.fuzzing  # noqa: F401
     from respkit import script
     from respkit.traffic import Request
 

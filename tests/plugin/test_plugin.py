@@ -252,7 +252,9 @@ def test_unused_files_are_listed_and_pruned_only_after_a_full_run(recorded):
 
 def test_nothing_heavy_is_imported_until_a_test_needs_it(project):
     project.pytester.makepyfile("""
-        import sys
+        import sys, freezegun
+
+        @freezegun.freeze_time("2020-01-01")
         def test_light():
             assert not {"httpx", "msgspec", "vcr", "click", "respkit.session"} & set(sys.modules)
     """)
