@@ -5,7 +5,6 @@ import hashlib
 import re
 from base64 import b64encode
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
@@ -148,16 +147,10 @@ def _frames(events: list[Raw]) -> list[bytes]:
                 # A formatter has spread the event over several lines.
                 event = msgspec.json.format(event, indent=-1)
             name = found[1] if (found := _TYPE_FIRST.match(event)) else _decode_name(event).type.encode()
-            around, low, high = _framing(name)
+            around, low = (b"event: %b\ndata: " % name, b"\n\n"), b'{"type":"%b"' % name
+            high = low + b"\xff"
         frames.append(event.join(around))
     return frames
-
-
-@lru_cache(256)
-def _framing(name: bytes) -> tuple[tuple[bytes, bytes], bytes, bytes]:
-    """What stands around an event of this type in a stream, and the range in which its JSON lies."""
-    start = b'{"type":"%b"' % name
-    return (b"event: %b\ndata: " % name, b"\n\n"), start, start + b"\xff"
 
 
 def encode(contents: Contents) -> bytes:

@@ -160,6 +160,11 @@ class Trial:
         return [call for call in self.calls if call.alteration]
 
     @property
+    def quirks(self) -> list[str]:
+        """Those that were applied, in order."""
+        return [*call.alteration.quirks for call in self.calls if call.alteration]
+
+    @property
     def faulted(self) -> list[Call]:
         return [call for call in self.calls if call.alteration and call.alteration.fault]
 

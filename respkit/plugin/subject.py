@@ -29,7 +29,6 @@ from respkit.plugin.marks import Marks, command, is_generated
 from respkit.plugin.options import is_adopting, is_recording
 from respkit.plugin.runner import Runner
 from respkit.plugin.trials import FirstRun, TestExecutor
-from respkit.protocol.values import printable
 
 _NOT_AGAIN = "it passes once, but not when it is run again in the same process"
 
@@ -96,8 +95,7 @@ class Subject:
             with self.executor.watchdog.running(), self._bench.prepared(self._watch):
                 yield Search(self.item.nodeid, self._bench, self.options, command_for, self.known)
         except NotRepeatable as error:
-            cause = printable(self._bench.last_session.scrubber().text(str(error)))
-            raise Unfit(f"{_NOT_AGAIN}: {cause}") from None
+            raise Unfit(f"{_NOT_AGAIN}: {self._bench.last_session.fit_to_show(str(error))}") from None
 
     def _make_bench(self) -> Bench:
         course = self._course or self._course_of(self._run_first())
@@ -124,7 +122,7 @@ class Subject:
         """The reported run may pass, and then this is all that the user sees of the failure."""
         outcome = classify(error, self._codebase)
         place = "".join(f", at {shown(Path(frame.file))}:{frame.line}" for frame in outcome.frames[:1])
-        text = printable(mode.session.scrubber().text(outcome.text.removesuffix(": ")))
+        text = mode.session.fit_to_show(outcome.text.removesuffix(": "))
         return f"it fails with no quirk when the fuzzer runs it{place}: {text}"
 
     def _course_of(self, mode: Mode) -> Course:

@@ -203,7 +203,11 @@ class Session:
     def error(self, message: str) -> ReplayError:
         if label := self.setup.label():
             message = f"{label}: {message}"
-        return ReplayError(printable(self.scrubber().text(message)))
+        return ReplayError(self.fit_to_show(message))
+
+    def fit_to_show(self, text: str) -> str:
+        """With no secret, and nothing that a terminal would act on."""
+        return printable(self.scrubber().text(text))
 
     def scrubber(self) -> Scrubber:
         """One that knows each secret of the environment and of the requests so far."""

@@ -294,7 +294,7 @@ GOOD_ANSWERS = [
         "it always takes that", "right", varied(warnings={"blob-from-added"}), with_second(warnings={"blob-from-added"})
     ),
     case("one more request", "misread a good stream: sent 3 requests", trial(altered(FIRST, VARIED), SECOND, Call(0))),
-    case("one less", "misread a good stream: sent 1 request", trial(altered(FIRST, VARIED))),
+    case("one less", "misread a good stream: sent 1 request in place of 2", trial(altered(FIRST, VARIED))),
     case("the test failed before it", "observe", trial(altered(FIRST, VARIED), outcome=REJECTED)),
     case("a retry", "right", retried()),
     case("a retry that differs", "went wrong after it recovered", retried(history=(USER,))),

@@ -51,8 +51,7 @@ def crashed(evidence: Evidence) -> Verdict | None:
 
 def failed_required_check(evidence: Evidence) -> Verdict | None:
     trial = evidence.trial
-    applied = [name for call in trial.calls if call.alteration for name in call.alteration.quirks]
-    required = [name for name in applied if name in evidence.policy.must_pass]
+    required = [name for name in trial.quirks if name in evidence.policy.must_pass]
     if required and not trial.passed and not trial.unanswered:
         outcome = trial.outcome
         return Wrong("failed the test's own check", outcome.text, outcome.frames, cause_at(outcome.frames))

@@ -28,7 +28,7 @@ def _wrong(trial: Trial, did: str) -> Wrong:
     client = client_of(trial.altered[0])
     if trial.faulted:
         return Wrong("went wrong after it recovered", did, cause=client)
-    names = sorted({name for call in trial.calls if call.alteration for name in call.alteration.quirks})
+    names = sorted(set(trial.quirks))
     return Wrong("misread a good stream", did, cause=f"{'+'.join(names)} {client}")
 
 
@@ -52,16 +52,13 @@ def changed_later_request(evidence: Evidence) -> Verdict | None:
     usual = {call.number: call for call in baseline.calls}
     for number, call in {call.number: call for call in trial.clients_calls if not call.warms_up}.items():
         if number in usual and (change := _change(trial, call, usual[number], repeats.get(number, usual[number]))):
-            return _EDITS_PARTS if _has_other_parts(trial) and _edits_answers(baseline) else _wrong(trial, change)
+            edits_parts = "message_parts" in trial.quirks and _edits_answers(baseline)
+            return _EDITS_PARTS if edits_parts else _wrong(trial, change)
     # A test that failed may not have come to its later requests.
     is_short = trial.requests < baseline.requests and trial.passed
     if not trial.faulted and (is_short or trial.requests > baseline.requests):
         return _wrong(trial, f"sent {counted(trial.requests, 'request')} in place of {baseline.requests}")
     return None
-
-
-def _has_other_parts(trial: Trial) -> bool:
-    return any(call.alteration and "message_parts" in call.alteration.quirks for call in trial.calls)
 
 
 def _edits_answers(untouched: Trial) -> bool:
